@@ -55,6 +55,9 @@ include src/cpu/local.mk
 include src/cuda/local.mk
 include src/engine/local.mk
 include src/stream/local.mk
+include src/chat/local.mk
+include src/prompt/local.mk
+include src/runtime/local.mk
 include src/job/local.mk
 include src/verify/local.mk
 include src/bench/local.mk

@@ -1,6 +1,6 @@
 libalign_a_SOURCES += src/bench/attempt.c src/bench/attempt.h
 libalign_a_SOURCES += src/bench/bench.c src/bench/bench.h
-libalign_a_SOURCES += src/bench/companion.c src/bench/companion.h
+libalign_a_SOURCES += src/bench/benchmark_file.c src/bench/benchmark_file.h
 libalign_a_SOURCES += src/bench/dice.h
 libalign_a_SOURCES += src/bench/figures.c src/bench/figures.h
 libalign_a_SOURCES += src/bench/markdown.c src/bench/markdown.h

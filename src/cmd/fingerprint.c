@@ -4,10 +4,10 @@
 #include "base/alloc.h"
 #include "base/host.h"
 #include "cmd/cli.h"
+#include "cmd/fingerprint_check.h"
+#include "cmd/fingerprint_row.h"
 #include "cmd/opt_device.h"
 #include "cmd/opt_output.h"
-#include "job/baseline.h"
-#include "job/identity.h"
 #include "model/locate.h"
 #include "stream/output.h"
 
@@ -20,11 +20,11 @@ struct options {
 };
 
 struct session {
-    struct baseline baseline;
+    struct recorded recorded;
     struct output *output;
     struct backend *backend; /* opened only to learn which gate records count */
     char *numerics, *tokenizer_folder;
-    struct identity_options identity;
+    struct fingerprint_row_options identity;
     int n_differences;
 };
 
@@ -91,7 +91,7 @@ static const struct argp argp = {
     .children = children,
 };
 
-static int default_names(struct options *options, const struct baseline *baseline,
+static int default_names(struct options *options, const struct recorded *recorded,
                          struct error *err)
 {
     if (options->n_names > 0)
@@ -100,11 +100,11 @@ static int default_names(struct options *options, const struct baseline *baselin
     const char *usual = cli_getenv("ALIGN_CHECKPOINT");
     if (usual)
         add_name(options, usual);
-    for (size_t i = 0; i < baseline->count && !usual; i++) {
-        if (!baseline->entries[i].path)
+    for (size_t i = 0; i < recorded->count && !usual; i++) {
+        if (!recorded->entries[i].path)
             return error_set(err, STATUS_USAGE, "%s has no path; name a checkpoint",
                              options->check);
-        add_name(options, baseline->entries[i].path);
+        add_name(options, recorded->entries[i].path);
     }
     if (options->n_names == 0)
         return error_set(err, STATUS_USAGE, "name a checkpoint, or set ALIGN_CHECKPOINT");
@@ -117,15 +117,15 @@ static int start(struct session *session, struct options *options, struct error 
     int n_threads = device->backend.n_threads;
 
     device_resolve(device);
-    if ((options->check && baseline_read(&session->baseline, options->check, err) < 0) ||
-        default_names(options, &session->baseline, err) < 0 ||
+    if ((options->check && recorded_read(&session->recorded, options->check, err) < 0) ||
+        default_names(options, &session->recorded, err) < 0 ||
         (options->tokenizer &&
          model_locate(&session->tokenizer_folder, options->tokenizer, err) < 0) ||
         output_open(&session->output, options->out, err) < 0 ||
         device_open(&session->backend, device, err) < 0)
         return -1;
     session->numerics = device_numerics(session->backend, device);
-    session->identity = (struct identity_options){
+    session->identity = (struct fingerprint_row_options){
         .tokenizer_folder = session->tokenizer_folder,
         .hash_weights = options->hash_weights,
         .n_threads = n_threads > 0 ? n_threads : host_n_cpus(),
@@ -134,13 +134,14 @@ static int start(struct session *session, struct options *options, struct error 
     return 0;
 }
 
-static int identify(struct buffer *line, const struct identity_options *options, struct error *err)
+static int identify(struct buffer *line, const struct fingerprint_row_options *options,
+                    struct error *err)
 {
     struct model *model = NULL;
     char *folder = NULL;
     bool failed = model_locate(&folder, options->name, err) < 0 ||
                   model_open(&model, folder, err) < 0 ||
-                  identity_write(line, model, options, err) < 0;
+                  fingerprint_row_write(line, model, options, err) < 0;
 
     for (int i = 0; model && i < model->n_warnings; i++)
         cli_warn("%s", model->warnings[i]);
@@ -155,14 +156,14 @@ static void report_difference(void *context, const char *message)
     cli_error("%s", message);
 }
 
-static int check(struct session *session, const struct baseline_entry *entry,
+static int check(struct session *session, const struct recorded_entry *entry,
                  const struct buffer *line, struct error *err)
 {
     struct json *row = NULL;
 
     if (json_parse(&row, NULL, line->data, line->length, NULL, err) < 0)
         return -1;
-    session->n_differences += baseline_compare(entry, row, report_difference, NULL);
+    session->n_differences += recorded_compare(entry, row, report_difference, NULL);
     json_free(row);
     return 0;
 }
@@ -170,18 +171,18 @@ static int check(struct session *session, const struct baseline_entry *entry,
 static int run_one(struct session *session, const struct options *options, size_t position,
                    struct error *err)
 {
-    struct identity_options identity = session->identity;
-    const struct baseline_entry *entry = NULL;
+    struct fingerprint_row_options identity = session->identity;
+    const struct recorded_entry *entry = NULL;
     struct buffer line = {0};
 
     identity.name = options->names[position];
     if (options->check) {
-        entry = baseline_find(&session->baseline, identity.name, position, options->n_names);
+        entry = recorded_find(&session->recorded, identity.name, position, options->n_names);
         if (!entry)
             return error_set(err, STATUS_DATA,
                              "%s has several rows and none for %s; pick one with jq",
                              options->check, identity.name);
-        identity.hash_weights |= baseline_has_files(entry);
+        identity.hash_weights |= recorded_has_files(entry);
     }
 
     bool failed = identify(&line, &identity, err) < 0 ||
@@ -215,7 +216,7 @@ int main(int argc, char **argv)
         status = STATUS_CHECK_FAILED;
     output_close(session.output);
     backend_close(session.backend);
-    baseline_release(&session.baseline);
+    recorded_release(&session.recorded);
     free(session.tokenizer_folder);
     free(session.numerics);
     free(options.names);

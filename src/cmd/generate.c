@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/utf8.h"
-#include "bench/companion.h"
+#include "bench/benchmark_file.h"
 #include "cmd/cli.h"
 #include "cmd/opt_generate.h"
 #include "cmd/progress.h"
@@ -94,21 +94,21 @@ static int conclude(const struct generation *generation)
 }
 
 /* The results are safe by now, so a signal may end the process at once. */
-static int benchmark(struct companion *companion)
+static int benchmark(struct benchmark_file *file)
 {
     struct error err;
 
     signal(SIGTERM, SIG_DFL);
     signal(SIGINT, SIG_DFL);
-    if (companion->work.n_results == 0) {
+    if (file->work.n_results == 0) {
         cli_warn("no record was run, so there is nothing for --benchmark to measure");
         return STATUS_OK;
     }
-    cli_note("running the records twice more, for %s", companion->path);
-    return companion_write(companion, &err) < 0 ? cli_report(&err) : STATUS_OK;
+    cli_note("running the records twice more, for %s", file->path);
+    return benchmark_file_write(file, &err) < 0 ? cli_report(&err) : STATUS_OK;
 }
 
-static int generate(struct generation *generation, struct companion *companion,
+static int generate(struct generation *generation, struct benchmark_file *file,
                     const struct opt_generate *options)
 {
     struct progress progress;
@@ -116,12 +116,12 @@ static int generate(struct generation *generation, struct companion *companion,
                                     options->stream ? on_text : NULL,
                                     options->stream ? on_step : on_progress,
                                     &progress,
-                                    options->benchmark ? companion_take_order : NULL,
-                                    companion};
+                                    options->benchmark ? benchmark_file_take_order : NULL,
+                                    file};
     struct error err;
 
     if (generation_open(generation, &options->job, &err) < 0 ||
-        (options->benchmark && companion_open(companion, generation, &err) < 0))
+        (options->benchmark && benchmark_file_open(file, generation, &err) < 0))
         return cli_report(&err);
     announce(generation);
     catch_signals();
@@ -140,7 +140,7 @@ static int generate(struct generation *generation, struct companion *companion,
 
         int status = conclude(generation);
 
-        return status == STATUS_OK && options->benchmark ? benchmark(companion) : status;
+        return status == STATUS_OK && options->benchmark ? benchmark(file) : status;
     }
     if (partial && !options->job.bare)
         cli_note("stopped; the finished rows are in %s, and --resume goes on from them", partial);
@@ -151,13 +151,13 @@ int main(int argc, char **argv)
 {
     struct opt_generate options = {0};
     struct generation generation = {0};
-    struct companion companion = {0};
+    struct benchmark_file file = {0};
 
     cli_parse(&opt_generate_argp, argc, argv, &options);
 
-    int status = generate(&generation, &companion, &options);
+    int status = generate(&generation, &file, &options);
 
-    companion_close(&companion);
+    benchmark_file_close(&file);
     generation_close(&generation);
     opt_generate_free(&options);
     if (stop_signal) {

@@ -4,7 +4,7 @@
 
 #include <argp.h>
 
-#include "job/device.h"
+#include "runtime/device.h"
 
 /* The child's input, which it fills whole. */
 struct opt_device {

@@ -5,7 +5,7 @@
 
 #include <argp.h>
 
-#include "job/guard.h"
+#include "runtime/guard.h"
 
 extern const struct argp opt_guard_argp;
 

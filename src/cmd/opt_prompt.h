@@ -5,7 +5,7 @@
 
 #include <argp.h>
 
-#include "job/request.h"
+#include "prompt/request.h"
 
 /* The child's input; start it as `= {0}`. */
 struct opt_prompt {

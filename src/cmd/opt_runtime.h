@@ -5,7 +5,7 @@
 
 #include "cmd/opt_checkpoint.h"
 #include "cmd/opt_device.h"
-#include "job/runtime.h"
+#include "runtime/runtime.h"
 
 /* The child's input; start it as `= {0}`. */
 struct opt_runtime {

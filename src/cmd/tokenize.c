@@ -2,11 +2,11 @@
 #include <inttypes.h>
 
 #include "cmd/cli.h"
+#include "cmd/decode.h"
+#include "cmd/length_stats.h"
 #include "cmd/opt_checkpoint.h"
 #include "cmd/opt_output.h"
 #include "cmd/opt_prompt.h"
-#include "job/decode.h"
-#include "job/lengths.h"
 #include "stream/output.h"
 
 struct options {
@@ -143,18 +143,18 @@ static int write_requests(struct run *run, struct request_source *source, struct
 
 static int write_stats(struct run *run, struct request_source *source, struct error *err)
 {
-    struct lengths lengths = {0};
+    struct length_stats lengths = {0};
     struct request *request;
     int more;
 
     while ((more = request_source_next(&request, source, err)) > 0) {
         if (request->code)
             report_bad_record(run, request->message);
-        lengths_add(&lengths, request);
+        length_stats_add(&lengths, request);
         request_free(request);
     }
-    lengths_write_row(&run->line, &lengths);
-    lengths_free(&lengths);
+    length_stats_write_row(&run->line, &lengths);
+    length_stats_free(&lengths);
     return more < 0 ? -1 : output_write(run->output, run->line.data, run->line.length, err);
 }
 

@@ -19,12 +19,12 @@ static int open_cheap_parts(struct generation *generation, struct error *err)
     const struct runtime *runtime = generation->runtime;
 
     if (settings_init(&generation->settings, &options->settings, runtime, err) < 0 ||
-        intake_open(&generation->intake, &options->request, runtime->tokenizer,
-                    runtime->tokenizer_folder, options->shard, err) < 0 ||
+        read_ahead_open(&generation->ahead, &options->request, runtime->tokenizer,
+                        runtime->tokenizer_folder, options->shard, err) < 0 ||
         guard_check_disk(guard, options->out_path, 0, err) < 0 ||
         output_open(&generation->output, options->out_path, err) < 0)
         return -1;
-    return intake_wait(generation->intake, 1, FIRST_BATCH_SECONDS, err);
+    return read_ahead_wait(generation->ahead, 1, FIRST_BATCH_SECONDS, err);
 }
 
 int generation_open(struct generation *generation, const struct generation_options *options,
@@ -38,9 +38,9 @@ int generation_open(struct generation *generation, const struct generation_optio
         runtime_load(generation->runtime, settings->params.max_seq_len, settings->n_top, err) < 0)
         return -1;
     settings_receipt(&generation->receipt, settings, options->shard);
-    if (intake_wait(generation->intake, 1, FIRST_RECORD_SECONDS, err) < 0 ||
-        intake_wait(generation->intake, (size_t)generation->runtime->engine.n_slots,
-                    FIRST_BATCH_SECONDS, err) < 0)
+    if (read_ahead_wait(generation->ahead, 1, FIRST_RECORD_SECONDS, err) < 0 ||
+        read_ahead_wait(generation->ahead, (size_t)generation->runtime->engine.n_slots,
+                        FIRST_BATCH_SECONDS, err) < 0)
         return -1;
     return resume_open(&generation->resume, &options->resume, generation->output,
                        &generation->receipt, err);
@@ -51,7 +51,7 @@ static int finish(struct generation *generation, const struct engine_stats *stat
 {
     struct summary *summary = &generation->summary;
 
-    intake_summarize(summary, generation->intake);
+    read_ahead_summarize(summary, generation->ahead);
     summary->n_reused = resume_count(generation->resume);
     summary->throughput.wall_s = clock_seconds() - generation->start;
     summary->throughput.prompt_tokens = stats->prompt_tokens;
@@ -77,7 +77,7 @@ int generation_run(struct generation *generation, struct run_observer observer, 
                            options->bare ? NULL : &generation->receipt, err) < 0)
         return -1;
 
-    struct run run = {&generation->settings, options->shard,     generation->intake,
+    struct run run = {&generation->settings, options->shard,     generation->ahead,
                       generation->resume,    generation->writer, observer};
     int result = run_all(&stats, &run, err);
 
@@ -88,7 +88,7 @@ void generation_close(struct generation *generation)
 {
     result_writer_free(generation->writer);
     resume_close(generation->resume);
-    intake_close(generation->intake);
+    read_ahead_close(generation->ahead);
     output_close(generation->output);
     settings_release(&generation->settings);
     runtime_close(generation->runtime);

@@ -25,7 +25,7 @@ struct generation {
     struct output *output;
     struct runtime *runtime;
     struct settings settings;
-    struct intake *intake;
+    struct read_ahead *ahead;
     struct receipt receipt;
     struct resume *resume;
     struct result_writer *writer;

@@ -93,7 +93,7 @@ static bool has_order(struct state *state)
     if (state->order)
         return true;
 
-    struct request *request = intake_take(state->run->intake);
+    struct request *request = read_ahead_take(state->run->ahead);
 
     state->next_sample = 0;
     state->order = request ? order_take(request, state->run->settings) : NULL;
@@ -173,13 +173,13 @@ static bool report_progress(struct state *state)
 {
     const struct run_observer *observer = &state->run->observer;
 
-    state->progress.n_expected = intake_expected(state->run->intake);
+    state->progress.n_expected = read_ahead_expected(state->run->ahead);
     return !observer->on_progress || observer->on_progress(observer->context, &state->progress);
 }
 
 static int loop(struct state *state, struct error *err)
 {
-    struct intake *intake = state->run->intake;
+    struct read_ahead *ahead = state->run->ahead;
 
     while (report_progress(state)) {
         if (feed(state, err) < 0 ||
@@ -196,9 +196,9 @@ static int loop(struct state *state, struct error *err)
             continue;
 
         /* Asked first, so that a failure at the very end is seen by the wait. */
-        bool drained = intake_is_drained(intake);
+        bool drained = read_ahead_is_drained(ahead);
 
-        if (intake_wait(intake, 1, IDLE_SECONDS, err) < 0)
+        if (read_ahead_wait(ahead, 1, IDLE_SECONDS, err) < 0)
             return -1;
         if (drained)
             return 1;

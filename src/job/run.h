@@ -2,10 +2,10 @@
 #ifndef ALIGN_JOB_RUN_H
 #define ALIGN_JOB_RUN_H
 
-#include "job/intake.h"
 #include "job/order.h"
-#include "job/resume.h"
+#include "prompt/read_ahead.h"
 #include "stream/result_writer.h"
+#include "stream/resume.h"
 
 struct run_progress {
     uint64_t n_records;  /* whose rows have all been written */
@@ -33,7 +33,7 @@ struct run_observer {
 struct run {
     const struct settings *settings; /* of a loaded runtime */
     struct sharding shard;
-    struct intake *intake;
+    struct read_ahead *ahead;
     struct resume *resume;
     struct result_writer *writer;
     struct run_observer observer;

@@ -184,8 +184,8 @@ void settings_receipt(struct receipt *out, struct settings *settings, struct sha
                    (uint64_t)settings->params.max_seq_len, runtime->kv_bytes},
         .sampling = write_sampling(settings),
         .shard = shard,
-        .gates = {gates_status(&key, GATE_CACHE), gates_status(&key, GATE_BATCH),
-                  gates_status(&key, GATE_REFERENCE)},
+        .gates = {gate_store_status(&key, GATE_CACHE), gate_store_status(&key, GATE_BATCH),
+                  gate_store_status(&key, GATE_REFERENCE)},
     };
     digest_job(settings->job, out);
 }

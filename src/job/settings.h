@@ -4,8 +4,8 @@
 #define ALIGN_JOB_SETTINGS_H
 
 #include "job/params.h"
-#include "job/request.h"
-#include "job/runtime.h"
+#include "prompt/request.h"
+#include "runtime/runtime.h"
 
 #define NO_LOGPROBS (-1)
 

@@ -7,7 +7,7 @@
 #ifndef ALIGN_MODEL_MODEL_H
 #define ALIGN_MODEL_MODEL_H
 
-#include "model/generation.h"
+#include "model/generation_config.h"
 #include "model/shape.h"
 
 enum {

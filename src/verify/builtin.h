@@ -2,7 +2,7 @@
 #ifndef ALIGN_VERIFY_BUILTIN_H
 #define ALIGN_VERIFY_BUILTIN_H
 
-#include "stream/prompts.h"
+#include "prompt/prompts.h"
 
 enum {
     BUILTIN_N_PROMPTS = 8,

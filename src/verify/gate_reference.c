@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "format/json_writer.h"
-#include "stream/prompts.h"
+#include "prompt/prompts.h"
 #include "verify/evidence.h"
 #include "verify/gate.h"
 #include "verify/reference_row.h"

@@ -161,7 +161,7 @@ static int settle(struct verification *run, enum gate gate, struct verdict *verd
     if (gate == GATE_REFERENCE && !options->reference) {
         buffer_append_string(&verdict->evidence, "null");
         buffer_append_string(&verdict->reason, "not run; give --reference FILE");
-        return report(run, gate, gates_status(&key, gate), verdict, false, err);
+        return report(run, gate, gate_store_status(&key, gate), verdict, false, err);
     }
     if (judge(verdict, run, gate, err) < 0)
         return -1;
@@ -176,7 +176,8 @@ static int settle(struct verification *run, enum gate gate, struct verdict *verd
         run->status = STATUS_CHECK_FAILED;
 
     /* The row is worth having even if the record cannot be written. */
-    bool unwritable = record && gates_record(&key, gate, status, verdict->evidence.data, err) < 0;
+    bool unwritable =
+        record && gate_store_record(&key, gate, status, verdict->evidence.data, err) < 0;
 
     return report(run, gate, status, verdict, record && !unwritable, err) < 0 || unwritable ? -1
                                                                                             : 0;

@@ -2,8 +2,8 @@
 #ifndef ALIGN_VERIFY_VERIFICATION_H
 #define ALIGN_VERIFY_VERIFICATION_H
 
-#include "job/request.h"
-#include "job/runtime.h"
+#include "prompt/request.h"
+#include "runtime/runtime.h"
 #include "stream/output.h"
 #include "verify/gate.h"
 

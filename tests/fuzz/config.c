@@ -6,7 +6,7 @@
 
 #include "model/config.h"
 #include "model/forward.h"
-#include "model/generation.h"
+#include "model/generation_config.h"
 
 enum {
     MAX_VECTOR = 4096,

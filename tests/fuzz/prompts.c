@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "format/json_writer.h"
-#include "stream/prompts.h"
+#include "prompt/prompts.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_record(const struct prompt_record *record)

@@ -1,7 +1,7 @@
 /* Finding a checkpoint's template, and what it is given. */
 #include "tests/unit/unit.h"
 
-#include "job/chat.h"
+#include "chat/chat.h"
 
 #define TURNS "{% for m in messages %}<{{ m.role }}>{{ m.content }}</>{% endfor %}"
 #define USER "{\"messages\": [{\"role\": \"user\", \"content\": \"a\"}]"

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/host.h"
-#include "job/guard.h"
+#include "runtime/guard.h"
 #include "tests/unit/unit.h"
 
 static void put(const char *path, const char *text)

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "stream/prompts.h"
+#include "prompt/prompts.h"
 
 /* What a reader gave: "LINE=INPUT " for each good record and "LINE!CODE " for each bad one. */
 struct reading {

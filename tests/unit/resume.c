@@ -4,8 +4,8 @@
 #include <glob.h>
 #include <unistd.h>
 
-#include "job/resume.h"
 #include "stream/result_writer.h"
+#include "stream/resume.h"
 
 enum {
     N_RECORDS = 4,

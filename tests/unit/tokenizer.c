@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "base/utf8.h"
-#include "job/request.h"
+#include "prompt/request.h"
 #include "tokenizer/merges.h"
 #include "tokenizer/pattern.h"
 #include "tokenizer/unicode.h"

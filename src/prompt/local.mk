@@ -1,0 +1,11 @@
+libalign_a_SOURCES += src/prompt/json_frame.c src/prompt/json_frame.h
+libalign_a_SOURCES += src/prompt/prompt_file.c src/prompt/prompt_file.h
+libalign_a_SOURCES += src/prompt/prompt_sniff.c src/prompt/prompt_sniff.h
+libalign_a_SOURCES += src/prompt/prompts.c src/prompt/prompts.h
+libalign_a_SOURCES += src/prompt/read_ahead.c src/prompt/read_ahead.h
+libalign_a_SOURCES += src/prompt/request.c src/prompt/request.h
+libalign_a_SOURCES += src/prompt/request_build.h
+libalign_a_SOURCES += src/prompt/request_field.c
+libalign_a_SOURCES += src/prompt/request_score.c
+libalign_a_SOURCES += src/prompt/request_source.c
+libalign_a_SOURCES += src/prompt/text_input.c src/prompt/text_input.h

@@ -1,0 +1,94 @@
+/* Prompt files, standard input and texts from the command line, as one sequence of records.
+ *
+ * This layer knows file syntax only: encodings, line ends, JSON or text, and how to go on
+ * after damage.  What a record's fields mean is for the caller.  Memory follows the largest
+ * record and time the size of the input.  Reads block, but never beyond the line that ends
+ * the record, or its last byte in an array. */
+#ifndef ALIGN_PROMPT_PROMPTS_H
+#define ALIGN_PROMPT_PROMPTS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "format/json.h"
+
+enum {
+    PROMPT_MAX_BYTES = 256 << 20, /* of one record, as UTF-8 */
+    PROMPT_MAX_DEPTH = 200,       /* of its nested arrays and objects */
+};
+
+/* The fields that may hold a prompt, in order of precedence, and NULL. */
+extern const char *const prompt_fields[];
+
+enum prompt_format {
+    PROMPT_FORMAT_AUTO, /* by the file's name, else by its content */
+    PROMPT_FORMAT_JSON,
+    PROMPT_FORMAT_TXT,
+};
+
+struct prompt_source {
+    const char *path; /* "-" for standard input; NULL for a text */
+    const char *text; /* one prompt, taken as it is */
+};
+
+struct prompt_input {
+    const struct prompt_source *sources; /* [n_sources], read in order; none: standard input */
+    size_t n_sources;
+    enum prompt_format format;
+    uint64_t limit; /* keep this many records; 0 for all */
+
+    /* Or NULL.  Once this descriptor is readable, a reader that would read more ends instead. */
+    const int *cancel_fd;
+};
+
+/* All of a record belongs to the reader and lasts until the next call to it. */
+struct prompt_record {
+    uint64_t position; /* from 0, over all sources; bad records count */
+    const char *file;  /* for messages: a path, "<stdin>" or "<prompt>"; lasts until closing */
+    uint64_t line;     /* from 1: where the record starts or, in a bad one, where the fault is */
+
+    /* A string or an object; a line of text is a string.  NULL in a bad record. */
+    const struct json *value;
+
+    /* The record as compact JSON, whatever the file's layout, escapes and encoding.
+     * "null" for one that could not be read. */
+    const char *input;
+    size_t input_length;
+
+    /* NULL in a good record.  Else the code for its error row, and "what is wrong; what to
+     * do", to be printed after "FILE:LINE: ". */
+    const char *code;
+    const char *message;
+};
+
+/* Whether VALUE is a request or an error row, which holds its record one level down, as "input".
+ * Any other "row_type" is a field like the rest. */
+static inline bool prompt_is_row(const struct json *value)
+{
+    const struct json *type = json_get(value, "row_type");
+
+    return json_string_is(type, "request") || json_string_is(type, "error");
+}
+
+struct prompt_reader;
+
+/* Reads nothing yet, but fails with status 66 if a file is missing or unreadable.
+ * INPUT is copied; its sources must outlive the reader. */
+int prompt_reader_open(struct prompt_reader **out, const struct prompt_input *input,
+                       struct error *err);
+
+/* Returns 1 with a record, good or bad, and 0 at the end.  Fails with status 65 for a table,
+ * an archive, a malformed array or no records at all, and 66 when reading fails. */
+int prompt_reader_next(struct prompt_record *out, struct prompt_reader *reader, struct error *err);
+
+/* Hands the last record's value to the caller, who then frees it. */
+struct json *prompt_reader_take_value(struct prompt_reader *reader);
+
+/* The share of the input that has been read, from 0 to 1, by bytes or by the limit; -1 if
+ * neither tells, as for a pipe without a limit.  Not safe beside a call to prompt_reader_next. */
+double prompt_reader_fraction(const struct prompt_reader *reader);
+
+void prompt_reader_close(struct prompt_reader *reader);
+
+#endif

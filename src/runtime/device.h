@@ -1,0 +1,34 @@
+/* From the device and numerics options to an open backend. */
+#ifndef ALIGN_RUNTIME_DEVICE_H
+#define ALIGN_RUNTIME_DEVICE_H
+
+#include "plan/backend.h"
+
+enum device_kind {
+    DEVICE_AUTO,
+    DEVICE_CPU,
+    DEVICE_CUDA
+};
+
+struct device_options {
+    enum device_kind kind;
+    bool numerics_given;            /* else it is exact on a CPU and tensor on a GPU */
+    struct backend_options backend; /* what it asks for; its kv_dtype must be set */
+};
+
+#define DEVICE_DEFAULTS ((struct device_options){.backend.kv_dtype = DTYPE_F16})
+
+/* Settles `auto` and the default numerics. A choice of kernels means the CPU. */
+void device_resolve(struct device_options *options);
+
+/* OPTIONS must be resolved. Fails with status 69 for what this machine does not have. */
+int device_open(struct backend **out, const struct device_options *options, struct error *err);
+
+/* The `numerics` of receipts and gates, such as "exact-1,kv=f16,quantize=none", for the caller to
+ * free. */
+char *device_numerics(const struct backend *backend, const struct device_options *options);
+
+/* Asks for the NUMERICS that a receipt names, where OPTIONS has only the default. */
+void device_adopt_numerics(struct device_options *options, const char *numerics);
+
+#endif

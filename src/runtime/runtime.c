@@ -1,0 +1,242 @@
+#include "runtime/runtime.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/host.h"
+#include "model/locate.h"
+#include "runtime/kv_budget.h"
+#include "runtime/selfcheck.h"
+
+enum {
+    CPU_SLOTS = 32,
+    CPU_PREFILL_CHUNK = 256,
+    GPU_SLOTS = 256,
+    GPU_PREFILL_CHUNK = 2048,
+    HOST_OVERHEAD_BYTES = 64 << 20, /* activations, staging and the first pages */
+    MAX_HASH_THREADS = 8,
+};
+
+static int open_model(struct runtime *runtime, const char *name, struct error *err)
+{
+    const struct guard_options *guard = &runtime->options.guard;
+    struct model **model = &runtime->models[runtime->n_models];
+    char *folder = NULL;
+    int result = model_locate(&folder, name, err);
+
+    if (result == 0)
+        result = model_open(model, folder, err);
+    free(folder);
+    if (result < 0)
+        return -1;
+    runtime->n_models++;
+    for (int i = 0; i < (*model)->n_warnings && guard->on_warning; i++)
+        guard->on_warning(guard->context, (*model)->warnings[i]);
+    return 0;
+}
+
+/* Embeddings are padded to various sizes, so the tokenizers decide where the draft has one. */
+static int check_vocabulary(const struct runtime *runtime, const struct model *draft,
+                            struct error *err)
+{
+    bool same = draft->plan.n_vocab == runtime->models[0]->plan.n_vocab;
+    struct tokenizer *tokenizer = NULL;
+
+    if (folder_has(draft->folder, "tokenizer.json")) {
+        if (tokenizer_open(&tokenizer, draft->folder, err) < 0)
+            return -1;
+        same = tokenizer_same_vocabulary(tokenizer, runtime->tokenizer) &&
+               (same || (size_t)draft->plan.n_vocab >= tokenizer_size(tokenizer));
+        tokenizer_close(tokenizer);
+    }
+    if (!same)
+        return error_set(err, STATUS_DATA,
+                         "%s: the draft model has another vocabulary than the model; use one with "
+                         "the same tokenizer, or --draft ngram",
+                         draft->folder);
+    return 0;
+}
+
+static int open_all(struct runtime *runtime, struct error *err)
+{
+    const struct runtime_options *options = &runtime->options;
+
+    if (open_model(runtime, options->checkpoint, err) < 0 ||
+        model_locate(&runtime->tokenizer_folder,
+                     options->tokenizer ? options->tokenizer : runtime->models[0]->folder,
+                     err) < 0 ||
+        tokenizer_open(&runtime->tokenizer, runtime->tokenizer_folder, err) < 0)
+        return -1;
+    runtime->engine = options->engine;
+    for (int i = 0; i < options->engine.n_stages; i++) {
+        runtime->engine.stages[i] = options->drafts[i] ? &runtime->loaded[runtime->n_models] : NULL;
+        if (options->drafts[i] &&
+            (open_model(runtime, options->drafts[i], err) < 0 ||
+             check_vocabulary(runtime, runtime->models[runtime->n_models - 1], err) < 0))
+            return -1;
+    }
+    return 0;
+}
+
+int runtime_open(struct runtime **out, const struct runtime_options *options, struct error *err)
+{
+    struct runtime *runtime = xcalloc(1, sizeof *runtime);
+
+    runtime->options = *options;
+    if (open_all(runtime, err) < 0) {
+        runtime_close(runtime);
+        return -1;
+    }
+    *out = runtime;
+    return 0;
+}
+
+static int pass_guards(struct runtime *runtime, struct error *err)
+{
+    const struct runtime_options *options = &runtime->options;
+    struct guard_job job = {runtime->models[0]->folder, 0, MAX(options->n_shards, 1)};
+    uint64_t needed_bytes = HOST_OVERHEAD_BYTES;
+
+    for (int i = 0; i < runtime->n_models; i++) {
+        const struct plan *plan = &runtime->models[i]->plan;
+
+        job.weight_bytes += plan_weight_bytes(plan, false);
+        if (options->device.kind == DEVICE_CPU)
+            needed_bytes += plan_weight_bytes(plan, options->device.backend.int8);
+    }
+    if (options->device.kind == DEVICE_CPU && options->kv_memory)
+        needed_bytes += MIN(*options->kv_memory, UINT64_MAX / 2);
+    if (guard_take_lock(&runtime->lock, &options->guard, &job, err) < 0)
+        return -1;
+    return guard_check_memory(&options->guard, needed_bytes, err);
+}
+
+static int load_backends(struct runtime *runtime, int max_top, struct error *err)
+{
+    const struct device_options *device = &runtime->options.device;
+
+    for (int i = 0; i < runtime->n_models; i++)
+        if (device_open(&runtime->loaded[i].backend, device, err) < 0)
+            return -1;
+    if (device->kind == DEVICE_CUDA && selfcheck_device(device, runtime->models[0], err) < 0)
+        return -1;
+    for (int i = 0; i < runtime->n_models; i++) {
+        const struct model *model = runtime->models[i];
+        struct engine_model *loaded = &runtime->loaded[i];
+
+        loaded->n_vocab = model->plan.n_vocab;
+        loaded->cost = plan_cost(&model->plan, device->backend.int8);
+        loaded->limits =
+            engine_limits(&runtime->engine, model->shape.context_length, i == 0 ? max_top : 0);
+        if (loaded->backend->ops->load(loaded->backend, &model->plan, &loaded->limits, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+struct hashing {
+    struct runtime *runtime;
+    int result;
+    struct error err;
+};
+
+static void *hash_weights(void *argument)
+{
+    struct hashing *hashing = argument;
+    struct runtime *runtime = hashing->runtime;
+    int n_threads = MIN(MAX_HASH_THREADS, (host_n_cpus() + 1) / 2);
+
+    hashing->result =
+        fingerprint_compute(&runtime->fingerprint, runtime->models[0], n_threads, &hashing->err);
+    if (hashing->result == 0 && runtime->options.hash_weights)
+        hashing->result =
+            fingerprint_files_json(&runtime->files, runtime->models[0], n_threads, &hashing->err);
+    return NULL;
+}
+
+/* Side by side, the second reader of a cold file finds it in the page cache. */
+static int load_and_hash(struct runtime *runtime, int max_top, struct error *err)
+{
+    struct hashing hashing = {.runtime = runtime};
+    pthread_t thread;
+    bool threaded = pthread_create(&thread, NULL, hash_weights, &hashing) == 0;
+    int result = load_backends(runtime, max_top, err);
+
+    if (threaded)
+        pthread_join(thread, NULL);
+    else if (result == 0)
+        hash_weights(&hashing);
+    if (result < 0)
+        return -1;
+    if (hashing.result < 0) {
+        *err = hashing.err;
+        return -1;
+    }
+    return model_check_unchanged(runtime->models[0], err);
+}
+
+static int reserve(struct runtime *runtime, int max_seq_len, struct error *err)
+{
+    struct backend *first = runtime->loaded[0].backend;
+    struct kv_demand demand = {&runtime->engine, max_seq_len};
+    size_t free_bytes = 0;
+
+    if (!runtime->options.kv_memory && first->ops->free_bytes(&free_bytes, first, err) < 0)
+        return -1;
+    demand.max_bytes = runtime->options.kv_memory ? *runtime->options.kv_memory : free_bytes;
+    if (kv_budget_divide(&runtime->kv_bytes, runtime->loaded, runtime->n_models, &demand, err) < 0)
+        return -1;
+    for (int i = 0; i < runtime->n_models; i++) {
+        const struct engine_model *loaded = &runtime->loaded[i];
+
+        if (loaded->backend->ops->reserve(loaded->backend, loaded->n_pages, loaded->n_states, err) <
+            0)
+            return -1;
+    }
+    return 0;
+}
+
+int runtime_load(struct runtime *runtime, int max_seq_len, int max_top, struct error *err)
+{
+    struct device_options *device = &runtime->options.device;
+    struct engine_config *engine = &runtime->engine;
+
+    device_resolve(device);
+    if (engine->n_slots == 0)
+        engine->n_slots = device->kind == DEVICE_CUDA ? GPU_SLOTS : CPU_SLOTS;
+    if (engine->prefill_chunk == 0)
+        engine->prefill_chunk = device->kind == DEVICE_CUDA ? GPU_PREFILL_CHUNK : CPU_PREFILL_CHUNK;
+    if (pass_guards(runtime, err) < 0 || load_and_hash(runtime, max_top, err) < 0)
+        return -1;
+    runtime->numerics = device_numerics(runtime->loaded[0].backend, device);
+    return reserve(runtime, max_seq_len, err);
+}
+
+void runtime_close(struct runtime *runtime)
+{
+    if (!runtime)
+        return;
+    for (int i = 0; i < runtime->n_models; i++) {
+        backend_close(runtime->loaded[i].backend);
+        model_close(runtime->models[i]);
+    }
+    lock_close(runtime->lock);
+    tokenizer_close(runtime->tokenizer);
+    free(runtime->tokenizer_folder);
+    free(runtime->files);
+    free(runtime->numerics);
+    free(runtime);
+}
+
+struct gate_key runtime_gate_key(const struct runtime *runtime)
+{
+    return (struct gate_key){
+        .folder = runtime->options.gate_dir,
+        .fingerprint = runtime->fingerprint.whole,
+        .numerics = runtime->numerics,
+        .device = runtime->loaded[0].backend->info.kind,
+    };
+}

@@ -1,0 +1,14 @@
+/* The comparison with the CPU that a GPU must pass before it is given work. It catches a bad build
+ * or driver in the kernels that this model will use, in a fraction of a second. */
+#ifndef ALIGN_RUNTIME_SELFCHECK_H
+#define ALIGN_RUNTIME_SELFCHECK_H
+
+#include "model/model.h"
+#include "runtime/device.h"
+
+/* Runs a miniature of MODEL on both. Under `exact` the logits and the sampled tokens must be the
+ * same bits; under `tensor` the logits must be close. Fails with status 69. */
+int selfcheck_device(const struct device_options *device, const struct model *model,
+                     struct error *err);
+
+#endif
