@@ -44,6 +44,8 @@ ALIGN_REQUIRE([PCRE2], [libpcre2-8], [libpcre2-dev])
 ALIGN_REQUIRE([UTF8PROC], [libutf8proc], [libutf8proc-dev])
 ALIGN_REQUIRE([XXHASH], [libxxhash >= 0.8.0], [libxxhash-dev])
 ALIGN_REQUIRE([CRYPTO], [libcrypto], [libssl-dev])
+ALIGN_REQUIRE([ARCHIVE], [libarchive], [libarchive-dev])
+AC_CHECK_LIB([csv], [csv_init], [DEP_LIBS="$DEP_LIBS -lcsv"], [ALIGN_MISSING([libcsv], [libcsv-dev])])
 AC_CHECK_HEADER([Random123/philox.h], [], [ALIGN_MISSING([Random123], [librandom123-dev])])
 AC_CHECK_HEADER([argp.h], [], [ALIGN_MISSING([glibc's argp], [libc6-dev])])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([these libraries are missing:$missing

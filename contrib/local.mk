@@ -21,14 +21,6 @@ EXTRA_DIST += contrib/quickstart contrib/need-packages contrib/demo
 dist_pkgdata_SCRIPTS += contrib/fetch-model
 dist_pkgdata_SCRIPTS += contrib/align-reference
 EXTRA_DIST += contrib/bench/tokenizer
-dist_pkgdata_DATA += contrib/workflows/align.mk contrib/workflows/align.jq
-dist_pkgdata_DATA += contrib/workflows/report.jq contrib/workflows/shards.bash
-dist_pkgdata_SCRIPTS += contrib/workflows/make-step
-dist_pkgdata_SCRIPTS += contrib/workflows/slurm-run contrib/workflows/parallel-run
-tasksdir = $(pkgdatadir)/tasks
-dist_tasks_DATA = contrib/workflows/tasks/gsm8k.jq contrib/workflows/tasks/math500.jq \
-	contrib/workflows/tasks/choice.jq contrib/workflows/tasks/perplexity.jq \
-	contrib/workflows/tasks/humaneval.jq
 
 EXTRA_DIST += contrib/gpu-bundle contrib/gpu-check contrib/gpu-peer
 CLEANFILES += align-gpu-check.tar.gz
@@ -52,13 +44,5 @@ uninstall-local: uninstall-completion
 uninstall-completion:
 	for name in $(bin_PROGRAMS); do rm -f '$(DESTDIR)$(completiondir)'/$$name || exit; done
 
-# The lm-evaluation-harness backend, as a source folder for pip.
-lm_evaldir = $(pkgdatadir)/lm-eval
-dist_lm_eval_DATA = contrib/lm-eval/pyproject.toml contrib/lm-eval/align_lm_eval.pth
-lm_eval_packagedir = $(lm_evaldir)/align_lm_eval
-dist_lm_eval_package_DATA = contrib/lm-eval/align_lm_eval/__init__.py \
-	contrib/lm-eval/align_lm_eval/checkpoint.py contrib/lm-eval/align_lm_eval/commands.py \
-	contrib/lm-eval/align_lm_eval/hook.py contrib/lm-eval/align_lm_eval/model.py \
-	contrib/lm-eval/align_lm_eval/options.py contrib/lm-eval/align_lm_eval/py.typed
 EXTRA_DIST += contrib/bench/lm-eval
 EXTRA_DIST += contrib/bench/peers contrib/bench/peer
