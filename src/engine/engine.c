@@ -112,10 +112,10 @@ const struct engine_stats *engine_stats(const struct engine *engine)
     return &engine->stats;
 }
 
-static void end_sequence(struct engine *engine, struct sequence *sequence, enum engine_end end)
+static void retire(struct engine *engine, struct sequence *sequence)
 {
-    /* The step after this one may be running its next row. Steps run in order, so whoever gets its
-     * pages writes them later. */
+    /* A step in flight may be running its next row. Steps run in order, so whoever gets its pages
+     * writes them later. */
     if (engine->n_in_flight > 0) {
         struct step *ahead = &engine->steps[engine->oldest];
 
@@ -123,8 +123,17 @@ static void end_sequence(struct engine *engine, struct sequence *sequence, enum 
             if (ahead->entries[i].sequence == sequence)
                 ahead->entries[i].sequence = NULL;
     }
-    engine->listener.on_end(sequence->owner, end);
     scheduler_retire(&engine->scheduler, sequence);
+}
+
+void engine_cancel(struct engine *engine, void *owner)
+{
+    struct scheduler *scheduler = &engine->scheduler;
+
+    scheduler_drop_waiting(scheduler, owner);
+    for (int i = scheduler->n_running - 1; i >= 0; i--)
+        if (scheduler->running[i]->owner == owner)
+            retire(engine, scheduler->running[i]);
 }
 
 /* Hands over one token. False, with *END set, if the sequence is over. */
@@ -179,8 +188,10 @@ static void report_entry(struct engine *engine, const struct step_entry *entry,
         drafter_settle(engine->scheduler.drafter, sequence, entry->n_draft, n_accepted);
         engine->stats.accepted_draft_tokens += (uint64_t)n_accepted;
     }
-    if (!alive)
-        end_sequence(engine, sequence, end);
+    if (!alive) {
+        engine->listener.on_end(sequence->owner, end);
+        retire(engine, sequence);
+    }
 }
 
 static int end_oldest_step(struct engine *engine, struct error *err)

@@ -20,10 +20,12 @@ enum {
 struct engine_model {
     struct backend *backend;
     int n_vocab;
+    int n_labels; /* the width of a classifier's logits; 0 where they are n_vocab wide */
     struct backend_limits limits;
     int n_pages;
-    int n_states;     /* 0 for a model without recurrent layers */
-    int n_idle_pages; /* unused prefixes to keep before more memory is touched */
+    int n_window_pages; /* 0 for a model without windows */
+    int n_states;       /* 0 for a model without recurrent layers */
+    int n_idle_pages;   /* unused prefixes to keep before more memory is touched */
     struct plan_cost cost;
 };
 
@@ -56,12 +58,18 @@ struct engine_config {
 struct engine_request {
     const int32_t *prompt;
     int n_prompt; /* at least 1 */
+
+    /* The last n_given ids of the prompt, fewer than all, are tokens that this sequence generated
+     * in an earlier run. The n_new that follow are those that it would have gone on with. */
+    int n_given;
+
     const int32_t *forced;
     int n_new; /* at least 1; n_prompt + n_new - 1 is at most the limits' max_positions */
     struct sampling sampling;
     const int32_t *banned; /* distinct ids that cannot be among the first n_banned_steps tokens */
     int n_banned, n_banned_steps;
     bool want_logprob, want_logits;
+    bool processed_logprobs; /* as in a pick */
     int n_top;
 };
 
@@ -124,6 +132,10 @@ void engine_free(struct engine *engine);
  * pages could not hold it even alone. */
 int engine_add(struct engine *engine, const struct engine_request *request, void *owner,
                struct error *err);
+
+/* Drops OWNER's sequences, waiting or running, without a callback, and frees their pages. A step
+ * that is in flight for them still has to end before the engine is idle. */
+void engine_cancel(struct engine *engine, void *owner);
 
 int engine_n_waiting(const struct engine *engine);
 bool engine_is_idle(const struct engine *engine);

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "plan/batch.h"
 
 enum {
     SCATTER_BLOCK = 64,

@@ -6,10 +6,8 @@
 #ifndef ALIGN_ENGINE_PAGES_H
 #define ALIGN_ENGINE_PAGES_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "plan/batch.h"
 
-#define PAGE_NONE (-1)
 #define PREFIX_EMPTY 0
 
 struct pages;

@@ -55,6 +55,22 @@ void scheduler_take(struct scheduler *scheduler, struct sequence *sequence)
     scheduler->last_waiting = sequence;
 }
 
+void scheduler_drop_waiting(struct scheduler *scheduler, const void *owner)
+{
+    for (struct sequence **link = &scheduler->first_waiting; *link;) {
+        struct sequence *sequence = *link;
+
+        if (sequence->owner == owner) {
+            *link = sequence->next;
+            scheduler->n_waiting--;
+            sequence_free(sequence);
+        } else {
+            scheduler->last_waiting = sequence;
+            link = &sequence->next;
+        }
+    }
+}
+
 static void stop_running(struct scheduler *scheduler, struct sequence *sequence)
 {
     int at = 0;

@@ -27,6 +27,9 @@ void scheduler_release(struct scheduler *scheduler);
 
 void scheduler_take(struct scheduler *scheduler, struct sequence *sequence);
 
+/* Frees the waiting sequences of OWNER. */
+void scheduler_drop_waiting(struct scheduler *scheduler, const void *owner);
+
 /* Whether the next step can be built while the tokens of the last are not yet known. */
 bool scheduler_can_run_ahead(const struct scheduler *scheduler);
 

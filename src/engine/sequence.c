@@ -25,6 +25,11 @@ struct sequence *sequence_new(const struct engine_request *request, void *owner)
         memcpy(sequence->banned, request->banned, (size_t)request->n_banned * sizeof(int32_t));
     }
     sequence->request.banned = sequence->banned;
+
+    /* From here on it is like one that was preempted after the given tokens. */
+    sequence->request.n_prompt -= request->n_given;
+    sequence->request.n_new += request->n_given;
+    sequence->n_asked = sequence->n_reported = request->n_given;
     return sequence;
 }
 

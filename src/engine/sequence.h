@@ -5,7 +5,7 @@
 #include "engine/cache.h"
 
 struct sequence {
-    struct engine_request request; /* its arrays are the copies below */
+    struct engine_request request; /* with the copies below, and given tokens counted as new */
     void *owner;
 
     /* [n_prompt + n_new]. Past the reported ones lie the forced tokens, or a draft, or a

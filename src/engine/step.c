@@ -93,11 +93,12 @@ static void add_adjustments(struct step *step, struct pick *pick, const struct s
 
 static float *logits_for(struct step *step, int pick)
 {
-    size_t n_vocab = (size_t)step->model->n_vocab;
+    const struct engine_model *model = step->model;
+    size_t width = (size_t)(model->n_labels > 0 ? model->n_labels : model->n_vocab);
 
     if (!step->logits)
-        step->logits = xcalloc((size_t)step->model->limits.max_picks * n_vocab, sizeof(float));
-    return step->logits + (size_t)pick * n_vocab;
+        step->logits = xcalloc((size_t)model->limits.max_picks * width, sizeof(float));
+    return step->logits + (size_t)pick * width;
 }
 
 void step_add_pick(struct step *step, const struct sequence *sequence, int position, bool report)
@@ -116,6 +117,7 @@ void step_add_pick(struct step *step, const struct sequence *sequence, int posit
     };
     if (report) {
         pick->want_logprob = request->want_logprob;
+        pick->processed_logprobs = request->processed_logprobs;
         pick->n_top = request->n_top;
         pick->logits = request->want_logits ? logits_for(step, batch->n_picks) : NULL;
     }

@@ -21,7 +21,7 @@ struct step {
     struct adjustment *adjustments;
     size_t adjustments_capacity;
     int32_t *adjustment_of; /* [n_vocab]: 1 + its place in the list being made, else 0 */
-    float *logits;          /* [max_picks][n_vocab], once a request wants them */
+    float *logits;          /* a row for each of max_picks, once a request wants them */
 };
 
 void step_init(struct step *step, const struct engine_model *model);

@@ -1,6 +1,6 @@
 /* What runs a plan. A backend's own open function makes one; then
  *
- *     load, reserve, { submit, wait }..., close
+ *     load, reserve, reserve_window, { submit, wait }..., close
  *
  * all from one thread. No device pointer crosses these calls. After a failure only close is safe.
  * A process may have several open at once: a model, its draft models, a start-up comparison. */
@@ -45,8 +45,11 @@ struct backend_info {
     bool has_graphs;
     int max_in_flight; /* 1, or 2 if a step may be submitted before the last was waited for */
     int free_rows;     /* load: up to this many rows, a step takes little longer than one row */
-    size_t page_bytes, state_bytes; /* load: one page and one state slot, over all layers */
-    size_t work_bytes;              /* load: activations and scratch at the limits */
+    int window;        /* load: the widest of any layer, or 0 if no layer has one */
+    size_t page_bytes; /* load: one page, over the layers without a window, so perhaps 0 */
+    size_t window_page_bytes; /* load: the same over the layers with one */
+    size_t state_bytes;       /* load: one state slot, over all layers */
+    size_t work_bytes;        /* load: activations and scratch at the limits */
 };
 
 /* Measured, with all the backend's threads. */
@@ -82,6 +85,9 @@ struct backend_ops {
     int (*measure)(struct backend_ceilings *out, struct backend *backend, struct error *err);
 
     void (*close)(struct backend *backend);
+
+    /* Makes the pages of the layers with a window. Called after reserve, if info.window is set. */
+    int (*reserve_window)(struct backend *backend, int n_pages, struct error *err);
 };
 
 static inline void backend_close(struct backend *backend)

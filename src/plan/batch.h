@@ -10,15 +10,21 @@ enum {
     PAGE_TOKENS = 16
 };
 
+#define PAGE_NONE (-1)
 #define STATE_NONE (-1)
 
 /* Consecutive tokens of one sequence; spans take the batch's rows in order. Position p lives in
- * slot p % PAGE_TOKENS of pages[p / PAGE_TOKENS], in every layer. A span may read full pages that
+ * slot p % PAGE_TOKENS of entry p / PAGE_TOKENS of a page table. A span may read full pages that
  * another span of the same step writes, so a layer stores all its rows before it attends. */
 struct span {
     int32_t first_row, n_rows;
     int32_t position;     /* of the first row */
-    const int32_t *pages; /* covers position + n_rows */
+    const int32_t *pages; /* for the layers without a window; covers position + n_rows */
+
+    /* The same for the layers with a window, whose pages come from a pool of their own; NULL if
+     * there are none. Entries before page_first_seen(position, the widest window) are PAGE_NONE
+     * or another sequence's, and their pages must not be read, even to be masked. */
+    const int32_t *window_pages;
 
     /* Recurrent layers start from slot state_in, or from zeros for STATE_NONE, and leave in slot
      * state_out the state after n_settled rows, 1 <= n_settled <= n_rows. Later rows are a draft,
@@ -26,6 +32,12 @@ struct span {
      * state_out, but several may read one state_in. */
     int32_t state_in, state_out, n_settled;
 };
+
+/* The first entry of a page table that has a key which POSITION sees through WINDOW, 0 for none. */
+static inline int page_first_seen(int position, int window)
+{
+    return window > 0 && position >= window ? (position - window + 1) / PAGE_TOKENS : 0;
+}
 
 /* As kernels/sample.h applies it. */
 struct sampling {
@@ -56,9 +68,10 @@ struct pick {
     uint32_t step;                           /* tokens generated so far */
     int32_t first_adjustment, n_adjustments; /* in the batch's list */
     bool want_logprob;
-    int32_t target; /* the id whose log-probability is wanted, or TARGET_PICKED */
-    int32_t n_top;  /* at most n_vocab; needs want_logprob */
-    float *logits;  /* NULL, or [n_vocab] that hold the raw row once the step has been waited for */
+    bool processed_logprobs; /* `logprob` and `top` after adjustments, temperature and filters */
+    int32_t target;          /* the id whose log-probability is wanted, or TARGET_PICKED */
+    int32_t n_top;           /* at most the width of the logits; needs want_logprob */
+    float *logits; /* NULL, or room for the raw row, filled once the step has been waited for */
 };
 
 /* A token that is not known yet: the one that pick I of the step submitted just before picks.

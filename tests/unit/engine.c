@@ -25,6 +25,7 @@ struct job {
     int32_t stop;
     bool recurrent, ended;
     int n_heard;
+    int cancel_after; /* this many steps from when it is added, or 0 for never */
 };
 
 struct trial {
@@ -104,6 +105,16 @@ static struct trial *new_trial(void)
     return &trial;
 }
 
+static void cancel_those_due(struct engine *engine, struct job *jobs, int n_jobs)
+{
+    for (struct job *job = jobs; job < jobs + n_jobs; job++) {
+        if (job->cancel_after > 0 && --job->cancel_after == 0) {
+            engine_cancel(engine, job);
+            job->ended = true;
+        }
+    }
+}
+
 /* Adds BURST jobs between steps. A stage that is not NULL stands for the forgetful model. */
 static struct engine_stats run(struct trial *trial, int burst)
 {
@@ -128,6 +139,7 @@ static struct engine_stats run(struct trial *trial, int burst)
             assert_int_equal(engine_add(engine, &job->request, job, NULL), 0);
         }
         assert_int_equal(engine_step(engine, NULL), 0);
+        cancel_those_due(engine, trial->jobs, n_added);
         assert_true(++n_steps < 1000000);
     }
     for (int i = 0; i < trial->n_jobs; i++)
@@ -156,6 +168,8 @@ static void add_random_job(struct trial *trial)
     job->request.banned = banned;
     job->request.n_banned = below(3);
     job->request.n_banned_steps = below(10);
+    job->request.n_given = below(4) ? 0 : below(job->request.n_prompt);
+    job->cancel_after = below(6) ? 0 : below(40);
     job->stop = below(4) ? NO_STOP : below(FAKE_POISON);
     if (below(20) == 0)
         job->tokens[below(job->request.n_prompt)] = FAKE_POISON;
@@ -312,6 +326,47 @@ TEST(drafts_save_steps_alone_and_stop_in_a_full_batch)
     }
 }
 
+TEST(given_tokens_are_continued_as_if_the_run_had_not_stopped)
+{
+    static const int32_t banned[] = {3};
+    struct trial *trial = new_trial();
+    struct job *job = add_job(trial, 20, 0, 40);
+
+    job->request.sampling.repetition_penalty = 2;
+    job->request.banned = banned;
+    job->request.n_banned = 1;
+    job->request.n_banned_steps = 25;
+    run(trial, 1);
+
+    struct job whole = *job;
+
+    memset(job->tokens + 38, 0, 22 * sizeof *job->tokens);
+    job->request.n_prompt = 38;
+    job->request.n_given = 18;
+    job->request.n_new = 22;
+    job->n_heard = 0;
+    job->ended = false;
+    assert_int_equal(run(trial, 1).generated_tokens, 22);
+    assert_memory_equal(job->tokens, whole.tokens, sizeof whole.tokens);
+}
+
+TEST(a_cancelled_sequence_gives_its_pages_to_the_next)
+{
+    for (int max_in_flight = 1; max_in_flight <= 2; max_in_flight++) {
+        struct trial *trial = new_trial();
+
+        trial->fake.max_in_flight = max_in_flight;
+        trial->fake.n_pages = 8;
+        add_job(trial, 70, 0, 50)->cancel_after = 3;
+        add_job(trial, 70, 0, 10);
+        add_job(trial, 70, 0, 50)->cancel_after = 1;
+        assert_int_equal(run(trial, 3).n_steps, 3 + 10);
+        assert_int_equal(trial->jobs[0].n_heard, 4 - max_in_flight);
+        assert_int_equal(trial->jobs[1].n_heard, 10);
+        assert_int_equal(trial->jobs[2].n_heard, 0);
+    }
+}
+
 TEST(a_request_that_can_never_fit_is_refused)
 {
     struct trial *trial = new_trial();
@@ -354,6 +409,8 @@ int main(void)
         cmocka_unit_test(forced_tokens_take_one_prefill),
         cmocka_unit_test(memory_touched_does_not_grow_with_the_prompts),
         cmocka_unit_test(drafts_save_steps_alone_and_stop_in_a_full_batch),
+        cmocka_unit_test(given_tokens_are_continued_as_if_the_run_had_not_stopped),
+        cmocka_unit_test(a_cancelled_sequence_gives_its_pages_to_the_next),
         cmocka_unit_test(a_request_that_can_never_fit_is_refused),
         cmocka_unit_test(ngram_lookup_takes_the_longest_match_and_continues_a_loop),
     };

@@ -59,7 +59,8 @@ struct pick_result fake_expect(const int32_t *tokens, int n, const struct engine
                                bool recurrent)
 {
     struct view view = {0};
-    int step = n - request->n_prompt;
+    int n_asked = request->n_prompt - request->n_given;
+    int step = n - n_asked;
 
     for (int i = 0; i < n; i++)
         see(&view, tokens[i]);
@@ -70,7 +71,7 @@ struct pick_result fake_expect(const int32_t *tokens, int n, const struct engine
 
         for (int i = 0; i < n && request->sampling.repetition_penalty != 1; i++) {
             listed |= tokens[i] == id;
-            n_output += tokens[i] == id && i >= request->n_prompt;
+            n_output += tokens[i] == id && i >= n_asked;
         }
         for (int i = 0; i < request->n_banned && step < request->n_banned_steps; i++) {
             listed |= request->banned[i] == id;
