@@ -24,12 +24,12 @@ KERNEL(ROW_THREADS, 4) activate(const struct activate_args a)
     if (row >= *a.n_rows)
         return;
     if (column < a.out.width) {
-        unpack4(x, *(const float4 *)(grid_row(a.in, row) + column));
+        unpack4(x, *(const float4 *)(matrix_row(a.in, row) + column));
         if (a.gated)
-            activate_read_up(up, grid_row(a.in, row) + a.out.width, column, a.out.width);
+            activate_read_up(up, matrix_row(a.in, row) + a.out.width, column, a.out.width);
 #pragma unroll
         for (int i = 0; i < 4; i++)
             x[i] = a.gated ? exact_silu(x[i]) * up[i] : exact_gelu(x[i]);
     }
-    grid_put4(a.out, row, column, pack4(x));
+    matrix_put4(a.out, row, column, pack4(x));
 }

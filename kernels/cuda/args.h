@@ -1,7 +1,7 @@
 /* What the host and the kernels share: layouts in device memory, and how a kernel is launched.
  *
  * Kernel NAME takes one struct of arguments by value. Every pointer in one is a device address,
- * which the host never follows. Arguments and grids depend only on the plan and on a step's
+ * which the host never follows. Arguments and launches depend only on the plan and on a step's
  * bounds; the true counts lie in device memory, so one recording serves every step within them. */
 #ifndef ALIGN_KERNELS_CUDA_ARGS_H
 #define ALIGN_KERNELS_CUDA_ARGS_H
@@ -58,7 +58,7 @@ SHARED_FN int format_bytes(int format)
  * padded to PITCH_STEP. Whatever writes a row leaves zeros in its padding, or leaves the padding
  * alone; weights also have rows of zeros up to a multiple of PITCH_STEP. A plan's buffer is f32,
  * and rows past the step's count hold anything. */
-struct grid {
+struct gpu_matrix {
     void *values;     /* [row][pitch], aligned to 256 bytes */
     uint16_t *scales; /* int8 only: bf16 [pitch / QUANT_GROUP][height] */
     int32_t format;

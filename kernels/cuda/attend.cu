@@ -35,7 +35,7 @@ DEVICE_FN struct attend_block attend_begin(const struct attend_args &a)
         bool inside = h < b.n_heads && d < a.cache.head_dim;
 
         b.queries[i] =
-            inside ? grid_row(a.in, b.row)[(b.first_head + h) * a.cache.head_dim + d] : 0.0F;
+            inside ? matrix_row(a.in, b.row)[(b.first_head + h) * a.cache.head_dim + d] : 0.0F;
         b.outputs[i] = 0.0F;
     }
     if (threadIdx.x < ATTEND_HEADS)

@@ -33,10 +33,10 @@ DEVICE_FN void attend_write(const struct attend_args &a, int row, int column, fl
                             float total)
 {
     const float *gates =
-        grid_row(a.in, row) + (a.n_heads + 2 * a.cache.n_kv_heads) * a.cache.head_dim;
+        matrix_row(a.in, row) + (a.n_heads + 2 * a.cache.n_kv_heads) * a.cache.head_dim;
     float out = sum / total;
 
-    grid_row(a.out, row)[column] = a.gated ? out * exact_sigmoid(gates[column]) : out;
+    matrix_row(a.out, row)[column] = a.gated ? out * exact_sigmoid(gates[column]) : out;
 }
 
 #endif

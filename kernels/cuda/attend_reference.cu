@@ -12,7 +12,7 @@ DEVICE_FN float reference_cached(const struct cache &cache, size_t at)
 DEVICE_FN struct attend_chunk_sums reference_weigh(float *weights, const struct attend_args &a,
                                                    int kv_head, int start, struct key_range keys)
 {
-    const float *query = grid_row(a.in, (int)blockIdx.x) + blockIdx.y * a.cache.head_dim;
+    const float *query = matrix_row(a.in, (int)blockIdx.x) + blockIdx.y * a.cache.head_dim;
     float maximum = -INFINITY;
 
     for (int j = keys.first + own_lane(); j < keys.end; j += WARP) {
@@ -45,7 +45,7 @@ KERNEL(WARP, 1) attend_reference(const struct attend_args a)
     float *weights = (float *)dynamic_shared();
     int first_column = (int)blockIdx.y * a.cache.head_dim;
     int kv_head = (int)blockIdx.y / (a.n_heads / a.cache.n_kv_heads);
-    float *sums = grid_row(a.out, row) + first_column;
+    float *sums = matrix_row(a.out, row) + first_column;
     struct key_range visible = attend_visible(a, a.rows[row].position);
     struct attend_chunk_sums running = {-INFINITY, 0.0F};
 

@@ -52,11 +52,11 @@ KERNEL(ROW_THREADS, 1) convolve(const struct convolve_args a)
 
 #pragma unroll
         for (int t = 0; t < CONVOLVE_BATCH; t++)
-            x[t] = t < n ? grid_row(a.in, span.first_row + first + t)[channel] : 0.0F;
+            x[t] = t < n ? matrix_row(a.in, span.first_row + first + t)[channel] : 0.0F;
 #pragma unroll
         for (int t = 0; t < CONVOLVE_BATCH; t++) {
             if (t < n)
-                grid_row(a.out, span.first_row + first + t)[channel] =
+                matrix_row(a.out, span.first_row + first + t)[channel] =
                     convolve_step(window, taps, oldest, x[t]);
 #pragma unroll
             for (int i = 1; i < MAX_TAPS; i++)

@@ -1,4 +1,4 @@
-/* What every kernel includes: how to begin, and how to read and write a grid. */
+/* What every kernel includes: how to begin, and how to read and write a matrix. */
 #ifndef ALIGN_KERNELS_CUDA_DEVICE_H
 #define ALIGN_KERNELS_CUDA_DEVICE_H
 
@@ -16,24 +16,24 @@ DEVICE_FN void kernel_begin()
     await_earlier_kernels();
 }
 
-DEVICE_FN float *grid_row(const struct grid &grid, int row)
+DEVICE_FN float *matrix_row(const struct gpu_matrix &matrix, int row)
 {
-    return (float *)grid.values + (size_t)row * grid.pitch;
+    return (float *)matrix.values + (size_t)row * matrix.pitch;
 }
 
-/* One element of a grid of any format. */
-DEVICE_FN float grid_get(const struct grid &grid, int row, int column)
+/* One element of a matrix of any format. */
+DEVICE_FN float matrix_get(const struct gpu_matrix &matrix, int row, int column)
 {
-    size_t at = (size_t)row * grid.pitch + column;
+    size_t at = (size_t)row * matrix.pitch + column;
 
-    if (grid.format == FORMAT_F32)
-        return ((const float *)grid.values)[at];
-    if (grid.format == FORMAT_F16)
-        return widen_f16(((const uint16_t *)grid.values)[at]);
-    if (grid.format == FORMAT_BF16)
-        return exact_from_bf16(((const uint16_t *)grid.values)[at]);
-    return (float)((const int8_t *)grid.values)[at] *
-           exact_from_bf16(grid.scales[(size_t)(column / QUANT_GROUP) * grid.height + row]);
+    if (matrix.format == FORMAT_F32)
+        return ((const float *)matrix.values)[at];
+    if (matrix.format == FORMAT_F16)
+        return widen_f16(((const uint16_t *)matrix.values)[at]);
+    if (matrix.format == FORMAT_BF16)
+        return exact_from_bf16(((const uint16_t *)matrix.values)[at]);
+    return (float)((const int8_t *)matrix.values)[at] *
+           exact_from_bf16(matrix.scales[(size_t)(column / QUANT_GROUP) * matrix.height + row]);
 }
 
 /* Eight neighbouring lanes hold one group. Returns this lane's four integers. */
@@ -55,28 +55,28 @@ DEVICE_FN uint32_t quantize_across_lanes(uint16_t *scale, const float x[4])
     return packed;
 }
 
-/* Writes four columns of an f32, bf16 or int8 grid: zeros past its width, nothing past its pitch.
+/* Writes four columns of an f32, bf16 or int8 matrix: zeros past its width, nothing past its pitch.
  * Whole warps call this together, lane l with the COLUMN that lies 4 l past a multiple of 128. */
-DEVICE_FN void grid_put4(const struct grid &grid, int row, int column, float4 values)
+DEVICE_FN void matrix_put4(const struct gpu_matrix &matrix, int row, int column, float4 values)
 {
-    size_t at = (size_t)row * grid.pitch + column;
-    bool inside = column < grid.pitch;
+    size_t at = (size_t)row * matrix.pitch + column;
+    bool inside = column < matrix.pitch;
     float x[4] = {values.x, values.y, values.z, values.w};
 
     for (int i = 0; i < 4; i++)
-        x[i] = column + i < grid.width ? x[i] : 0.0F;
-    if (grid.format == FORMAT_INT8) {
+        x[i] = column + i < matrix.width ? x[i] : 0.0F;
+    if (matrix.format == FORMAT_INT8) {
         uint16_t scale;
         uint32_t packed = quantize_across_lanes(&scale, x);
 
         if (inside)
-            ((uint32_t *)grid.values)[at / 4] = packed;
+            ((uint32_t *)matrix.values)[at / 4] = packed;
         if (inside && column % QUANT_GROUP == 0)
-            grid.scales[(size_t)(column / QUANT_GROUP) * grid.height + row] = scale;
-    } else if (inside && grid.format == FORMAT_BF16) {
-        ((uint2 *)grid.values)[at / 4] = make_uint2(pack_bf16(x[0], x[1]), pack_bf16(x[2], x[3]));
+            matrix.scales[(size_t)(column / QUANT_GROUP) * matrix.height + row] = scale;
+    } else if (inside && matrix.format == FORMAT_BF16) {
+        ((uint2 *)matrix.values)[at / 4] = make_uint2(pack_bf16(x[0], x[1]), pack_bf16(x[2], x[3]));
     } else if (inside) {
-        ((float4 *)grid.values)[at / 4] = make_float4(x[0], x[1], x[2], x[3]);
+        ((float4 *)matrix.values)[at / 4] = make_float4(x[0], x[1], x[2], x[3]);
     }
 }
 

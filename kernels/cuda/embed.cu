@@ -15,9 +15,9 @@ KERNEL(ROW_THREADS, 1) embed(const struct embed_args a)
 
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-        x[i] = grid_get(a.table, own.token, column + i);
+        x[i] = matrix_get(a.table, own.token, column + i);
         if (a.positions.values)
-            x[i] += grid_get(a.positions, own.position, column + i);
+            x[i] += matrix_get(a.positions, own.position, column + i);
     }
-    *(float4 *)(grid_row(a.out, row) + column) = pack4(x);
+    *(float4 *)(matrix_row(a.out, row) + column) = pack4(x);
 }

@@ -31,8 +31,8 @@ static inline struct launch columns_launch(int pitch, int n)
 }
 
 struct embed_args {
-    struct grid out;
-    struct grid table, positions; /* of any format; positions.values may be NULL */
+    struct gpu_matrix out;
+    struct gpu_matrix table, positions; /* of any format; positions.values may be NULL */
     const struct step_row *rows;
     const int32_t *n_rows;
 };
@@ -43,8 +43,8 @@ static inline struct launch embed_launch(const struct embed_args *a, int n)
 }
 
 struct norm_args {
-    struct grid out; /* f32, bf16 or int8 */
-    struct grid in;
+    struct gpu_matrix out; /* f32, bf16 or int8 */
+    struct gpu_matrix in;
     const float *weight, *bias; /* padded with zeros to the pitch */
     const int32_t *n_rows;
     float epsilon;
@@ -63,7 +63,7 @@ static inline struct launch norm_launch(const struct norm_args *a, int n)
 
 /* One kernel for each format of weights but int8. */
 struct matmul_args {
-    struct grid out, in, weights;
+    struct gpu_matrix out, in, weights;
     const float *bias; /* padded with zeros to out's pitch */
     const int32_t *n_rows;
     int32_t max_rows, accumulate;
@@ -107,7 +107,7 @@ static inline struct launch matmul_launch(const struct matmul_args *a, int n)
 
 /* Leaves the normed and rotated queries in place in `in`. */
 struct store_args {
-    struct grid in;
+    struct gpu_matrix in;
     struct cache cache;
     const struct step_row *rows;
     const int32_t *pages;
@@ -136,7 +136,7 @@ static inline struct launch store_launch(const struct store_args *a, int n)
 /* For `attend`, for `attend_fold`, which follows it where attend_is_split, and for the plain
  * `attend_reference`. */
 struct attend_args {
-    struct grid out, in;
+    struct gpu_matrix out, in;
     struct cache cache;
     const struct step_row *rows;
     const int32_t *pages;
@@ -213,8 +213,8 @@ static inline struct launch attend_reference_launch(const struct attend_args *a,
 }
 
 struct activate_args {
-    struct grid out; /* f32, bf16 or int8 */
-    struct grid in;
+    struct gpu_matrix out; /* f32, bf16 or int8 */
+    struct gpu_matrix in;
     const int32_t *n_rows;
     int32_t gated; /* gated SiLU, or else GELU */
 };
@@ -225,7 +225,7 @@ static inline struct launch activate_launch(const struct activate_args *a, int n
 }
 
 struct convolve_args {
-    struct grid out, in;
+    struct gpu_matrix out, in;
     float *states;      /* this layer's [n_taps - 1][channel] in slot 0 */
     size_t state_pitch; /* floats from one slot to the next */
     const float *taps;
@@ -243,7 +243,7 @@ static inline struct launch convolve_launch(const struct convolve_args *a, int n
 }
 
 struct recur_args {
-    struct grid out, in, convolved;
+    struct gpu_matrix out, in, convolved;
     float *states; /* this layer's [n_value_heads][key_dim][value_dim] in slot 0 */
     size_t state_pitch;
     const float *a_log, *dt_bias, *norm;
@@ -273,7 +273,7 @@ static inline struct launch recur_launch(const struct recur_args *a, int n)
 }
 
 struct gather_args {
-    struct grid out, in;
+    struct gpu_matrix out, in;
     const struct step_pick *picks;
     const int32_t *n_picks;
 };
@@ -286,8 +286,8 @@ static inline struct launch gather_launch(const struct gather_args *a, int n)
 struct pick_args {
     struct step_token *results; /* [pick] */
     struct step_token *tops;
-    struct grid logits; /* left as they are */
-    float *scratch;     /* [pick][logits.pitch] */
+    struct gpu_matrix logits; /* left as they are */
+    float *scratch;           /* [pick][logits.pitch] */
     const struct step_pick *picks;
     const struct step_adjustment *adjustments;
     const int32_t *n_picks;

@@ -136,7 +136,7 @@ template <int DIM> struct flash {
             float4 q = make_float4(0.0F, 0.0F, 0.0F, 0.0F);
 
             if (token < task.tile.n_rows && dim < a.cache.head_dim)
-                q = *(const float4 *)(grid_row(a.in, task.tile.first_row + token) +
+                q = *(const float4 *)(matrix_row(a.in, task.tile.first_row + token) +
                                       head * a.cache.head_dim + dim);
             *(uint2 *)(lines + i / across * KEY_LINE + 2 * dim) =
                 make_uint2(pack_f16(q.x, q.y), pack_f16(q.z, q.w));
@@ -374,10 +374,10 @@ KERNEL(ROW_THREADS, 1) flash_finish(const struct flash_args a)
         y = fold_partials(a, first, n_partials, column);
     if (column < a.out.width && a.gated) {
         int gates = (a.n_heads + 2 * a.cache.n_kv_heads) * a.cache.head_dim;
-        float4 gate = *(const float4 *)(grid_row(a.in, blockIdx.x) + gates + column);
+        float4 gate = *(const float4 *)(matrix_row(a.in, blockIdx.x) + gates + column);
 
         y = make_float4(y.x * exact_sigmoid(gate.x), y.y * exact_sigmoid(gate.y),
                         y.z * exact_sigmoid(gate.z), y.w * exact_sigmoid(gate.w));
     }
-    grid_put4(a.out, blockIdx.x, column, y);
+    matrix_put4(a.out, blockIdx.x, column, y);
 }

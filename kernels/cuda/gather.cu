@@ -8,6 +8,6 @@ KERNEL(ROW_THREADS, 1) gather(const struct gather_args a)
     int column = own_column();
 
     if (pick < *a.n_picks && column < a.out.pitch)
-        *(float4 *)(grid_row(a.out, pick) + column) =
-            *(const float4 *)(grid_row(a.in, a.picks[pick].row) + column);
+        *(float4 *)(matrix_row(a.out, pick) + column) =
+            *(const float4 *)(matrix_row(a.in, a.picks[pick].row) + column);
 }

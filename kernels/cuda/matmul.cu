@@ -25,13 +25,13 @@ struct matmul_block {
         size_t step_bytes;
         int line, offset, n_lines, n_bytes;
 
-        DEVICE_FN fetcher of(const struct grid &grid, int first, int end, int thread)
+        DEVICE_FN fetcher of(const struct gpu_matrix &matrix, int first, int end, int thread)
         {
-            int n_bytes = grid.pitch * format_bytes(grid.format);
+            int n_bytes = matrix.pitch * format_bytes(matrix.format);
             int line = thread / (LINE_BYTES / 16);
             int offset = thread % (LINE_BYTES / 16) * 16;
 
-            return {(const char *)grid.values + (size_t)(first + line) * n_bytes + offset,
+            return {(const char *)matrix.values + (size_t)(first + line) * n_bytes + offset,
                     (size_t)STEP * n_bytes,
                     line,
                     offset,
@@ -115,7 +115,7 @@ struct matmul_block {
                 if (first_row + r >= n_rows || output >= a.out.width)
                     continue;
 
-                float *out = grid_row(a.out, first_row + r) + output;
+                float *out = matrix_row(a.out, first_row + r) + output;
                 float y = a.bias ? sums[r][o] + a.bias[output] : sums[r][o];
 
                 *out = a.accumulate ? *out + y : y;

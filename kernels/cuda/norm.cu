@@ -42,7 +42,7 @@ KERNEL(ROW_THREADS, 4) norm_rows(const struct norm_args a)
     release_next_kernel();
     norm_fetch(weights, a.weight, a.in.pitch);
     await_earlier_kernels();
-    norm_fetch(x, grid_row(a.in, row), a.in.pitch); /* the row exists, counted or not */
+    norm_fetch(x, matrix_row(a.in, row), a.in.pitch); /* the row exists, counted or not */
 
     bool counted = row < *a.n_rows;
 
@@ -61,6 +61,6 @@ KERNEL(ROW_THREADS, 4) norm_rows(const struct norm_args a)
     for (int first = 0; first < a.in.pitch; first += 4 * (int)blockDim.x) {
         int column = first + 4 * (int)threadIdx.x;
 
-        grid_put4(a.out, row, column, norm_apply(a, x, weights, *moments, column));
+        matrix_put4(a.out, row, column, norm_apply(a, x, weights, *moments, column));
     }
 }

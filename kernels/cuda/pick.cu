@@ -215,7 +215,7 @@ KERNEL(PICK_MAX_THREADS, 1) pick(const struct pick_args a)
         return;
 
     const struct step_pick &own = a.picks[blockIdx.x];
-    struct logit_row raw = {grid_row(a.logits, (int)blockIdx.x), a.logits.width};
+    struct logit_row raw = {matrix_row(a.logits, (int)blockIdx.x), a.logits.width};
     struct logit_row row = raw;
     struct candidate top = pick_largest<true>(raw);
     float raw_maximum = top.value;

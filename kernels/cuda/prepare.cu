@@ -29,8 +29,8 @@ KERNEL(ROW_THREADS, 1) convert(const struct convert_args a)
     if (a.n_rows && row >= *a.n_rows)
         return;
     for (int i = 0; i < 4; i++)
-        x[i] = column + i < a.in.width ? grid_get(a.in, row, column + i) : 0.0F;
-    grid_put4(a.out, a.first_out_row + row, column, make_float4(x[0], x[1], x[2], x[3]));
+        x[i] = column + i < a.in.width ? matrix_get(a.in, row, column + i) : 0.0F;
+    matrix_put4(a.out, a.first_out_row + row, column, make_float4(x[0], x[1], x[2], x[3]));
 }
 
 KERNEL(ROW_THREADS, 1) add_bias(const struct add_bias_args a)
@@ -42,7 +42,7 @@ KERNEL(ROW_THREADS, 1) add_bias(const struct add_bias_args a)
     if (row >= *a.n_rows || column >= a.out.pitch)
         return;
 
-    float4 *out = (float4 *)(grid_row(a.out, row) + column);
+    float4 *out = (float4 *)(matrix_row(a.out, row) + column);
     float4 x = *out;
     float4 bias = *(const float4 *)(a.bias + column);
 

@@ -23,13 +23,13 @@ KERNEL(ROW_THREADS, 1) fill_noise(const struct noise_args a)
     for (int i = 0; i < 4; i++)
         x[i] = noise_value(a.seed, blockIdx.x % a.period, (column + i) % half) *
                (column + i < half ? 1.0F : a.mirror);
-    grid_put4(a.out, blockIdx.x, column, make_float4(x[0], x[1], x[2], x[3]));
+    matrix_put4(a.out, blockIdx.x, column, make_float4(x[0], x[1], x[2], x[3]));
 }
 
 KERNEL(ROW_THREADS, 1) compare_rows(const struct compare_args a)
 {
-    const float *row = grid_row(a.in, blockIdx.x);
-    const float *expected = grid_row(a.expected, blockIdx.x % a.period);
+    const float *row = matrix_row(a.in, blockIdx.x);
+    const float *expected = matrix_row(a.expected, blockIdx.x % a.period);
     int first = own_column();
 
     kernel_begin();

@@ -28,39 +28,40 @@ struct product {
     static constexpr int WEIGHT_TILE = OUTPUTS * PRODUCT_LINE_BYTES(FORMAT, STAGE_BYTES);
     static constexpr int STAGE = WEIGHT_TILE + ROWS * PRODUCT_LINE_BYTES(FORMAT, STAGE_BYTES);
 
-    DEVICE_FN int row_bytes(const struct grid &grid)
+    DEVICE_FN int row_bytes(const struct gpu_matrix &matrix)
     {
-        return grid.pitch * format_bytes(FORMAT);
+        return matrix.pitch * format_bytes(FORMAT);
     }
 
     /* Lines from END on, and bytes past the pitch, read as zeros. */
     template <int LINES>
-    DEVICE_FN void fetch(char *tile, const struct grid &grid, int first, int end, int stage)
+    DEVICE_FN void fetch(char *tile, const struct gpu_matrix &matrix, int first, int end, int stage)
     {
         const int across = STAGE_BYTES / 16, down = FETCHERS / across;
         int line = threadIdx.x % FETCHERS / across;
         int byte = threadIdx.x % across * 16;
         int k = stage * STAGE_BYTES + byte;
-        const char *from = (const char *)grid.values + (size_t)(first + line) * row_bytes(grid) + k;
+        const char *from =
+            (const char *)matrix.values + (size_t)(first + line) * row_bytes(matrix) + k;
 
         static_assert(LINES % down == 0, "threads share a tile evenly");
 #pragma unroll
         for (int i = 0; i < LINES; i += down)
-            copy_async(tile + (line + i) * LINE + byte, from + (size_t)i * row_bytes(grid),
-                       first + line + i < end && k < row_bytes(grid));
+            copy_async(tile + (line + i) * LINE + byte, from + (size_t)i * row_bytes(matrix),
+                       first + line + i < end && k < row_bytes(matrix));
         if (INT8)
-            fetch_scales<LINES>(tile + LINES * LINE, grid, first, stage);
+            fetch_scales<LINES>(tile + LINES * LINE, matrix, first, stage);
     }
 
     template <int LINES>
-    DEVICE_FN void fetch_scales(char *scales, const struct grid &grid, int first, int stage)
+    DEVICE_FN void fetch_scales(char *scales, const struct gpu_matrix &matrix, int first, int stage)
     {
         for (int i = threadIdx.x % FETCHERS; i < STEPS * LINES / 8; i += FETCHERS) {
             int group = stage * STEPS + i / (LINES / 8);
             int line = first + i % (LINES / 8) * 8;
 
-            copy_async(scales + 16 * i, grid.scales + (size_t)group * grid.height + line,
-                       line < grid.height && group * QUANT_GROUP < grid.pitch);
+            copy_async(scales + 16 * i, matrix.scales + (size_t)group * matrix.height + line,
+                       line < matrix.height && group * QUANT_GROUP < matrix.pitch);
         }
     }
 
@@ -129,7 +130,7 @@ struct product {
             if (output >= a.out.width || row >= n_rows)
                 continue;
 
-            float *out = grid_row(a.out, row) + output;
+            float *out = matrix_row(a.out, row) + output;
 
             y = a.bias ? y + a.bias[output] : y;
             *out = a.accumulate ? *out + y : y;

@@ -26,7 +26,7 @@ DEVICE_FN void recur_prepare(struct recur_shared &s, const struct recur_args &a,
     int key_column = head / (a.n_value_heads / a.n_key_heads) * a.key_dim;
 
     for (int i = own_warp(); i < 2 * n; i += (int)blockDim.x / WARP) {
-        const float *query = grid_row(a.convolved, first_row + i / 2) + key_column;
+        const float *query = matrix_row(a.convolved, first_row + i / 2) + key_column;
 
         if (i % 2)
             recur_normalize(s.keys[i / 2], query + key_width, a.key_dim, 1.0F);
@@ -36,12 +36,12 @@ DEVICE_FN void recur_prepare(struct recur_shared &s, const struct recur_args &a,
     if ((int)threadIdx.x < a.value_dim) {
 #pragma unroll 4
         for (int t = 0; t < n; t++)
-            s.values[t][threadIdx.x] = grid_row(
+            s.values[t][threadIdx.x] = matrix_row(
                 a.convolved, first_row + t)[2 * key_width + head * a.value_dim + threadIdx.x];
     }
     if ((int)threadIdx.x < n) {
         const float *b =
-            grid_row(a.in, first_row + (int)threadIdx.x) + a.convolved.width + a.out.width + head;
+            matrix_row(a.in, first_row + (int)threadIdx.x) + a.convolved.width + a.out.width + head;
         float rate = exact_softplus(b[a.n_value_heads] + a.dt_bias[head]);
 
         s.beta[threadIdx.x] = exact_sigmoid(*b);
@@ -96,8 +96,8 @@ DEVICE_FN void recur_write(const struct recur_shared &s, const struct recur_args
     int first_column = (int)blockIdx.y * a.value_dim;
 
     for (int t = own_warp(); t < n; t += (int)blockDim.x / WARP) {
-        const float *gates = grid_row(a.in, first_row + t) + a.convolved.width + first_column;
-        float *out = grid_row(a.out, first_row + t) + first_column;
+        const float *gates = matrix_row(a.in, first_row + t) + a.convolved.width + first_column;
+        float *out = matrix_row(a.out, first_row + t) + first_column;
         float factor =
             exact_norm_factor(lane_squares(s.values[t], a.value_dim, 0.0F), a.value_dim, a.epsilon);
 

@@ -82,7 +82,7 @@ KERNEL(STORE_THREADS, 4) store(const struct store_args a)
 
     float *head = (float *)dynamic_shared() + own_warp() * 2 * a.cache.head_pitch;
     float *value = head + a.cache.head_pitch;
-    float *in = grid_row(a.in, row) + index * a.cache.head_dim;
+    float *in = matrix_row(a.in, row) + index * a.cache.head_dim;
     struct step_row own = a.rows[row];
 
     store_fetch(head, in, a.cache);

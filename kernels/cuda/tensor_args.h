@@ -25,13 +25,13 @@ static inline struct launch prepare_launch(int n_rows)
 
 /* Copies rows into another format. */
 struct convert_args {
-    struct grid out, in;
+    struct gpu_matrix out, in;
     const int32_t *n_rows; /* NULL for all of the launch's */
     int32_t first_out_row;
 };
 
 struct add_bias_args {
-    struct grid out;
+    struct gpu_matrix out;
     const float *bias;
     const int32_t *n_rows;
 };
@@ -39,7 +39,7 @@ struct add_bias_args {
 /* A product on tensor cores. Each output is one chain of mma steps over k, ascending, so all
  * shapes give the same bits; for int8 those are the bits of kernels/quant.h. */
 struct product_args {
-    struct grid out, in, weights;
+    struct gpu_matrix out, in, weights;
     const float *bias; /* int8 only */
     const int32_t *n_rows;
     int32_t accumulate;
@@ -123,8 +123,8 @@ struct softmax {
 };
 
 struct flash_args {
-    struct grid out; /* flash_finish writes this: f32, bf16 or int8 */
-    struct grid in;
+    struct gpu_matrix out; /* flash_finish writes this: f32, bf16 or int8 */
+    struct gpu_matrix in;
     struct cache cache;        /* f16, with head_dim equal to head_pitch */
     float *sums;               /* [partial][head][head_dim] */
     struct softmax *softmaxes; /* [partial][head] */
@@ -157,7 +157,7 @@ static inline struct launch flash_launch(int dim, int n_kv_heads, int n_tiles)
  * repeats the first, times `mirror`: a row with -1 against one with 1 cancels, and leaves only what
  * the order of summation decides. */
 struct noise_args {
-    struct grid out;
+    struct gpu_matrix out;
     uint32_t seed;
     int32_t period;
     float mirror;
@@ -166,7 +166,7 @@ struct noise_args {
 /* Sets *differs unless each row r has the bits of row r % period of `expected`. */
 struct compare_args {
     int32_t *differs;
-    struct grid in, expected;
+    struct gpu_matrix in, expected;
     int32_t period;
 };
 

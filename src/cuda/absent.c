@@ -1,9 +1,20 @@
 /* What stands in for the backend in a build without CUDA. */
 #include "cuda/cuda.h"
 
+#include <dlfcn.h>
+
 bool cuda_is_present(void)
 {
     return false;
+}
+
+bool cuda_is_left_out(void)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+
+    if (driver)
+        dlclose(driver);
+    return driver != NULL;
 }
 
 int cuda_open(struct backend **out, const struct backend_options *options, struct error *err)

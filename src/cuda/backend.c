@@ -7,15 +7,15 @@
 #include "base/alloc.h"
 #include "base/host.h"
 #include "cuda/ceilings.h"
-#include "cuda/flight.h"
 #include "cuda/graphs.h"
 #include "cuda/launch.h"
+#include "cuda/transfer.h"
 
 /* Left free for recordings, a step's block, kernels that cuBLASLt loads late, and measuring. */
 #define MAX_MARGIN_BYTES (1280 * MEBIBYTE)
 
 enum {
-    N_FLIGHTS = 2
+    MAX_IN_FLIGHT = 2
 };
 
 struct cuda_backend {
@@ -26,8 +26,8 @@ struct cuda_backend {
     struct graphs graphs;
     void *block; /* of the running step, on the card */
     size_t block_bytes;
-    struct flight flights[N_FLIGHTS];
-    uint64_t n_submitted, n_landed;
+    struct transfer transfers[MAX_IN_FLIGHT];
+    uint64_t n_submitted, n_waited;
 };
 
 /* The backend behind the interface, or NULL if its GPU cannot be made this thread's. */
@@ -57,8 +57,8 @@ static int cuda_load(struct backend *backend, const struct plan *plan,
     cuda->program.limits = *limits;
     if (program_load(&cuda->program, err) < 0)
         return -1;
-    for (int i = 0; i < N_FLIGHTS; i++)
-        if (flight_open(&cuda->flights[i], &cuda->program, err) < 0)
+    for (int i = 0; i < MAX_IN_FLIGHT; i++)
+        if (transfer_open(&cuda->transfers[i], &cuda->program, err) < 0)
             return -1;
     backend->info.free_rows = free_rows(&cuda->program.options);
     backend->info.page_bytes = program_page_bytes(&cuda->program);
@@ -104,20 +104,20 @@ static int cuda_submit(struct backend *backend, const struct batch *batch, struc
         return -1;
 
     struct program *program = &cuda->program;
-    struct flight *flight = &cuda->flights[cuda->n_submitted++ % N_FLIGHTS];
+    struct transfer *transfer = &cuda->transfers[cuda->n_submitted++ % MAX_IN_FLIGHT];
     struct step_bounds bounds = step_divide(&program->tiling, batch);
-    bool replays = !batch->no_graph && !flight->marks && bounds.n_rows <= MAX_GRAPH_ROWS;
+    bool replays = !batch->no_graph && !transfer->marks && bounds.n_rows <= MAX_GRAPH_ROWS;
 
     if (reserve_block(cuda, step_bytes(bounds, batch), err) < 0)
         return -1;
 
     struct step_view step = step_view(cuda->block, bounds);
 
-    if (flight_send(flight, program, &step, batch, err) < 0 ||
+    if (transfer_send(transfer, program, &step, batch, err) < 0 ||
         (replays ? graphs_launch(&cuda->graphs, program, &step, err)
-                 : launch_step(program, &step, flight->marks, err)) < 0)
+                 : launch_step(program, &step, transfer->marks, err)) < 0)
         return -1;
-    return flight_ask(flight, program, batch, err);
+    return transfer_queue_results(transfer, program, batch, err);
 }
 
 static int cuda_wait(const struct pick_result **out, struct backend *backend, struct error *err)
@@ -127,10 +127,10 @@ static int cuda_wait(const struct pick_result **out, struct backend *backend, st
     if (!cuda)
         return -1;
 
-    struct flight *flight = &cuda->flights[cuda->n_landed++ % N_FLIGHTS];
+    struct transfer *transfer = &cuda->transfers[cuda->n_waited++ % MAX_IN_FLIGHT];
 
-    *out = flight->results;
-    return flight_land(flight, backend->op_seconds, cuda->program.plan, err);
+    *out = transfer->results;
+    return transfer_wait(transfer, backend->op_seconds, cuda->program.plan, err);
 }
 
 static int cuda_measure(struct backend_ceilings *out, struct backend *backend, struct error *err)
@@ -147,8 +147,8 @@ static void cuda_close(struct backend *backend)
     if (cuda->gpu.stream && gpu_enter(&cuda->gpu, NULL) == 0)
         gpu_wait(&cuda->gpu, NULL);
     graphs_clear(&cuda->graphs);
-    for (int i = 0; i < N_FLIGHTS; i++)
-        flight_close(&cuda->flights[i]);
+    for (int i = 0; i < MAX_IN_FLIGHT; i++)
+        transfer_close(&cuda->transfers[i]);
     program_release(&cuda->program);
     blas_close(&cuda->blas);
     gpu_close(&cuda->gpu);
@@ -181,7 +181,7 @@ static void describe(struct cuda_backend *cuda)
     info->attention = options->reference_attention ? "reference" : "paged";
     info->n_threads = options->n_threads;
     info->has_graphs = true;
-    info->max_in_flight = N_FLIGHTS;
+    info->max_in_flight = MAX_IN_FLIGHT;
 }
 
 bool cuda_is_present(void)
@@ -192,6 +192,11 @@ bool cuda_is_present(void)
     if (library_open_driver(&is_absent, NULL) < 0)
         return !is_absent;
     return DRIVER_CALL(NULL, cuDeviceGetCount, &n_devices) < 0 || n_devices > 0;
+}
+
+bool cuda_is_left_out(void)
+{
+    return false;
 }
 
 int cuda_open(struct backend **out, const struct backend_options *options, struct error *err)

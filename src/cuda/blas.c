@@ -50,12 +50,13 @@ void blas_close(struct blas *blas)
         libcublas.cublasLtDestroy(blas->handle);
 }
 
-static int describe(cublasLtMatrixLayout_t *out, const struct grid *grid, int n_rows,
+static int describe(cublasLtMatrixLayout_t *out, const struct gpu_matrix *matrix, int n_rows,
                     struct error *err)
 {
-    cudaDataType type = grid->format == FORMAT_F32 ? CUDA_R_32F : CUDA_R_16BF;
+    cudaDataType type = matrix->format == FORMAT_F32 ? CUDA_R_32F : CUDA_R_16BF;
 
-    return BLAS_CALL(err, cublasLtMatrixLayoutCreate, out, type, grid->pitch, n_rows, grid->pitch);
+    return BLAS_CALL(err, cublasLtMatrixLayoutCreate, out, type, matrix->pitch, n_rows,
+                     matrix->pitch);
 }
 
 static int layouts_create(struct layouts *out, const struct product_args *product, int n_rows,

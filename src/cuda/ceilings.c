@@ -1,7 +1,7 @@
 #include "cuda/ceilings.h"
 
 #include "base/clock.h"
-#include "cuda/grid.h"
+#include "cuda/gpu_matrix.h"
 
 #define LONG_ENOUGH_SECONDS 0.1 /* for all the runs of one size */
 
@@ -24,22 +24,23 @@ struct workload {
 
 typedef int workload_setup(struct workload *work, int size, struct error *err);
 
-static int noise_grid(struct grid *out, struct workload *work, enum format format, int side,
-                      struct error *err)
+static int noise_matrix(struct gpu_matrix *out, struct workload *work, enum format format, int side,
+                        struct error *err)
 {
-    *out = grid_shape(format, side, side);
-    if (grid_alloc(out, work->gpu, "measuring the card", err) < 0)
+    *out = gpu_matrix_shape(format, side, side);
+    if (gpu_matrix_alloc(out, work->gpu, "measuring the card", err) < 0)
         return -1;
-    return grid_fill_noise(out, work->gpu, side, side, 1, err);
+    return gpu_matrix_fill_noise(out, work->gpu, side, side, 1, err);
 }
 
 static int set_up_reading(struct workload *work, int side, struct error *err)
 {
-    if (noise_grid(&work->product.in, work, FORMAT_F32, side, err) < 0)
+    if (noise_matrix(&work->product.in, work, FORMAT_F32, side, err) < 0)
         return -1;
-    work->amount = (double)grid_bytes(&work->product.in);
+    work->amount = (double)gpu_matrix_bytes(&work->product.in);
     work->kernel = KERNEL_read_memory;
-    work->args = (struct ceiling_args){work->product.in.values, grid_bytes(&work->product.in) / 16};
+    work->args =
+        (struct ceiling_args){work->product.in.values, gpu_matrix_bytes(&work->product.in) / 16};
     work->launch = (struct launch){{(int)(work->args.n / CEILING_THREADS / CEILING_DEPTH), 1, 1},
                                    CEILING_THREADS};
     return 0;
@@ -47,7 +48,7 @@ static int set_up_reading(struct workload *work, int side, struct error *err)
 
 static int set_up_chains(struct workload *work, int length, struct error *err)
 {
-    if (noise_grid(&work->product.in, work, FORMAT_F32, 1, err) < 0)
+    if (noise_matrix(&work->product.in, work, FORMAT_F32, 1, err) < 0)
         return -1;
     work->kernel = KERNEL_multiply_add;
     work->args = (struct ceiling_args){work->product.in.values, length};
@@ -58,9 +59,9 @@ static int set_up_chains(struct workload *work, int length, struct error *err)
 
 static int set_up_product(struct workload *work, int side, struct error *err)
 {
-    if (noise_grid(&work->product.in, work, FORMAT_BF16, side, err) < 0 ||
-        noise_grid(&work->product.weights, work, FORMAT_BF16, side, err) < 0 ||
-        noise_grid(&work->product.out, work, FORMAT_F32, side, err) < 0)
+    if (noise_matrix(&work->product.in, work, FORMAT_BF16, side, err) < 0 ||
+        noise_matrix(&work->product.weights, work, FORMAT_BF16, side, err) < 0 ||
+        noise_matrix(&work->product.out, work, FORMAT_F32, side, err) < 0)
         return -1;
 
     int n = blas_algorithms(work->algorithms, work->blas, &work->product, side, err);

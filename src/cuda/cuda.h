@@ -8,6 +8,9 @@
  * that is there but cannot be used counts as present, and cuda_open says what is wrong with it. */
 bool cuda_is_present(void);
 
+/* True in a build without CUDA on a host that has an NVIDIA driver, whose user may expect a GPU. */
+bool cuda_is_left_out(void);
+
 /* Opens GPU options->device. Fails as unavailable, with the reason, wherever it cannot run. */
 int cuda_open(struct backend **out, const struct backend_options *options, struct error *err);
 

@@ -7,7 +7,7 @@ struct call {
     const struct step_view *step;
     const struct op *op;
     const struct program_op *decided;
-    struct grid in, out;
+    struct gpu_matrix in, out;
     const int32_t *n_rows; /* of rows or of picks, on the card */
     int bound;             /* of that */
     struct error *err;
@@ -66,7 +66,7 @@ static int launch_product(const struct call *call)
     if (!call->decided[-1].feeds_product &&
         run(call, KERNEL_convert, columns_launch(args.in.pitch, call->bound), &convert) < 0)
         return -1;
-    return methods_run(call->decided->methods, call->program->blas, args, call->bound, call->err);
+    return product_run(call->decided->choices, call->program->blas, args, call->bound, call->err);
 }
 
 static int launch_matmul(const struct call *call)
@@ -85,7 +85,7 @@ static int launch_matmul(const struct call *call)
         .accumulate = op->accumulate,
     };
 
-    if (call->decided->methods)
+    if (call->decided->choices)
         return launch_product(call);
     return run(call, kernels[args.weights.format], matmul_launch(&args, call->bound), &args);
 }

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
-#include "cuda/grid.h"
+#include "cuda/gpu_matrix.h"
 #include "cuda/upload.h"
 
 enum {
@@ -81,27 +81,29 @@ static int max_rows_of(const struct program *program, int buffer)
                                                    : program->limits.max_rows;
 }
 
-static void lay_out_grids(struct program *program)
+static void lay_out_matrices(struct program *program)
 {
     const struct plan *plan = program->plan;
 
     program->matrices = xcalloc(plan->n_matrices, sizeof *program->matrices);
     program->buffers = xcalloc(plan->n_buffers, sizeof *program->buffers);
     for (int i = 0; i < plan->n_matrices; i++)
-        program->matrices[i] = grid_shape(weight_format(program, plan->matrices[i].dtype),
-                                          plan->matrices[i].n_in, plan->matrices[i].n_out);
+        program->matrices[i] = gpu_matrix_shape(weight_format(program, plan->matrices[i].dtype),
+                                                plan->matrices[i].n_in, plan->matrices[i].n_out);
     for (int i = 0; i < plan->n_buffers; i++)
-        program->buffers[i] = grid_shape(FORMAT_F32, plan->buffers[i].width,
-                                         padded(bucket_of(max_rows_of(program, i)), BASELINE_ROWS));
+        program->buffers[i] =
+            gpu_matrix_shape(FORMAT_F32, plan->buffers[i].width,
+                             padded(bucket_of(max_rows_of(program, i)), BASELINE_ROWS));
 }
 
-struct grid program_operand(const struct program *program, int buffer)
+struct gpu_matrix program_operand(const struct program *program, int buffer)
 {
-    const struct grid *rows = &program->buffers[buffer];
-    struct grid operand = grid_shape(weight_format(program, DTYPE_F32), rows->width, rows->height);
+    const struct gpu_matrix *rows = &program->buffers[buffer];
+    struct gpu_matrix operand =
+        gpu_matrix_shape(weight_format(program, DTYPE_F32), rows->width, rows->height);
 
     if (program->operand)
-        grid_place(&operand, program->operand);
+        gpu_matrix_place(&operand, program->operand);
     return operand;
 }
 
@@ -131,7 +133,7 @@ static int alloc_matrices(struct program *program, struct error *err)
     size_t left;
 
     for (int i = 0; i < program->plan->n_matrices; i++)
-        needed += grid_bytes(&program->matrices[i]);
+        needed += gpu_matrix_bytes(&program->matrices[i]);
     if (gpu_free_bytes(&left, err) < 0)
         return -1;
     if (needed > left)
@@ -140,7 +142,7 @@ static int alloc_matrices(struct program *program, struct error *err)
                          number_format_size(needed).text, number_format_size(left).text,
                          program->options.int8 ? "use a larger card" : "try --quantize int8");
     for (int i = 0; i < program->plan->n_matrices; i++)
-        if (grid_alloc(&program->matrices[i], program->gpu, "the weights", err) < 0)
+        if (gpu_matrix_alloc(&program->matrices[i], program->gpu, "the weights", err) < 0)
             return -1;
     return 0;
 }
@@ -150,8 +152,8 @@ static bool are_alike(const struct program *program, const struct op *a, const s
     if (b->kind != OP_MATMUL)
         return false;
 
-    const struct grid *first = &program->matrices[a->matmul.matrix];
-    const struct grid *second = &program->matrices[b->matmul.matrix];
+    const struct gpu_matrix *first = &program->matrices[a->matmul.matrix];
+    const struct gpu_matrix *second = &program->matrices[b->matmul.matrix];
 
     return first->height == second->height && first->width == second->width &&
            a->matmul.accumulate == b->matmul.accumulate &&
@@ -159,24 +161,24 @@ static bool are_alike(const struct program *program, const struct op *a, const s
 }
 
 /* For the product at FIRST, and all later ones like it. */
-static int choose_methods(struct program *program, int first, struct error *err)
+static int choose_products(struct program *program, int first, struct error *err)
 {
     const struct op *ops = program->plan->ops;
-    struct grid weights[MAX_TIMED_MATRICES];
-    struct method_request request = {weights, 0, ops[first].matmul.accumulate,
-                                     max_rows_of(program, ops[first].in)};
-    struct method *methods;
+    struct gpu_matrix weights[MAX_TIMED_MATRICES];
+    struct product_request request = {weights, 0, ops[first].matmul.accumulate,
+                                      max_rows_of(program, ops[first].in)};
+    struct product_choice *choices;
 
     for (int i = first; i < program->plan->n_ops && request.n_weights < MAX_TIMED_MATRICES; i++)
         if (are_alike(program, &ops[first], &ops[i]))
             weights[request.n_weights++] = program->matrices[ops[i].matmul.matrix];
-    if (methods_choose(&methods, program->blas, &request, err) < 0)
+    if (product_choose(&choices, program->blas, &request, err) < 0)
         return -1;
-    program->ops[first].owns_methods = true;
-    program->ops[first].methods = methods;
+    program->ops[first].owns_choices = true;
+    program->ops[first].choices = choices;
     for (int i = first + 1; i < program->plan->n_ops; i++)
         if (are_alike(program, &ops[first], &ops[i]))
-            program->ops[i].methods = methods;
+            program->ops[i].choices = choices;
     return 0;
 }
 
@@ -188,7 +190,7 @@ static int decide_ops(struct program *program, struct error *err)
     for (int i = 0; i < plan->n_ops; i++) {
         program->ops[i].feeds_product = feeds_product(program, i);
         if (plan->ops[i].kind == OP_MATMUL && program_has_operands(program) &&
-            !program->ops[i].methods && choose_methods(program, i, err) < 0)
+            !program->ops[i].choices && choose_products(program, i, err) < 0)
             return -1;
     }
     return 0;
@@ -205,16 +207,16 @@ static int alloc_buffers(struct program *program, struct error *err)
     size_t operand_bytes = 0;
 
     for (int i = 0; i < program->plan->n_buffers; i++) {
-        struct grid *buffer = &program->buffers[i];
+        struct gpu_matrix *buffer = &program->buffers[i];
 
-        if (!(buffer->values = alloc_work(program, grid_bytes(buffer), 1, err)))
+        if (!(buffer->values = alloc_work(program, gpu_matrix_bytes(buffer), 1, err)))
             return -1;
     }
     for (int i = 0; i < program->plan->n_ops; i++) {
-        if (program->ops[i].methods) {
-            struct grid operand = program_operand(program, program->plan->ops[i].in);
+        if (program->ops[i].choices) {
+            struct gpu_matrix operand = program_operand(program, program->plan->ops[i].in);
 
-            operand_bytes = size_max(operand_bytes, grid_bytes(&operand));
+            operand_bytes = size_max(operand_bytes, gpu_matrix_bytes(&operand));
         }
     }
     program->operand = alloc_work(program, operand_bytes, 1, err);
@@ -243,7 +245,7 @@ static int alloc_scratch(struct program *p, struct error *err)
     return 0;
 }
 
-/* Methods are tried on the weights' own memory, before the weights arrive. */
+/* Product kernels are tried on the weights' own memory, before the weights arrive. */
 int program_load(struct program *program, struct error *err)
 {
     const struct plan *plan = program->plan;
@@ -251,7 +253,7 @@ int program_load(struct program *program, struct error *err)
 
     program->vectors = xcalloc(plan->n_vectors, sizeof *program->vectors);
     lay_out_attention(program);
-    lay_out_grids(program);
+    lay_out_matrices(program);
     if (check_shape(plan, err) < 0 || alloc_matrices(program, err) < 0 ||
         decide_ops(program, err) < 0 || alloc_buffers(program, err) < 0 ||
         alloc_scratch(program, err) < 0 || upload_vectors(program->vectors, gpu, plan, err) < 0)
@@ -284,8 +286,8 @@ int program_reserve(struct program *program, int n_pages, int n_states, struct e
 void program_release(struct program *program)
 {
     for (int i = 0; program->ops && i < program->plan->n_ops; i++)
-        if (program->ops[i].owns_methods)
-            free((void *)program->ops[i].methods);
+        if (program->ops[i].owns_choices)
+            free((void *)program->ops[i].choices);
     free(program->ops);
     free(program->vectors);
     free(program->buffers);

@@ -2,14 +2,14 @@
 #ifndef ALIGN_CUDA_PROGRAM_H
 #define ALIGN_CUDA_PROGRAM_H
 
-#include "cuda/method.h"
+#include "cuda/product_choice.h"
 #include "cuda/step.h"
 #include "plan/backend.h"
 
 /* What is decided for an operation at load. */
 struct program_op {
-    const struct method *methods; /* of a product on tensor cores */
-    bool owns_methods;
+    const struct product_choice *choices; /* of a product on tensor cores */
+    bool owns_choices;
     bool feeds_product; /* writes the next operation's operand, and not its own `out` */
 };
 
@@ -21,7 +21,7 @@ struct program {
     struct backend_options options;
     struct backend_limits limits;
 
-    struct grid *matrices, *buffers;
+    struct gpu_matrix *matrices, *buffers;
     const float **vectors;
     struct program_op *ops;
     struct tiling tiling;
@@ -55,7 +55,7 @@ static inline bool program_has_operands(const struct program *program)
 }
 
 /* BUFFER's rows as a product on tensor cores reads them. */
-struct grid program_operand(const struct program *program, int buffer);
+struct gpu_matrix program_operand(const struct program *program, int buffer);
 
 /* The arguments of exact attention that all layers and steps share. */
 struct attend_args program_attend_args(const struct program *program);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "cuda/grid.h"
+#include "cuda/gpu_matrix.h"
 
 _Static_assert((int)PAGE_SLOTS == (int)PAGE_TOKENS, "a page has one size");
 

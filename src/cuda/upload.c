@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "cuda/grid.h"
+#include "cuda/gpu_matrix.h"
 
 #define PIECE_BYTES (8 * MEBIBYTE)
 
@@ -20,7 +20,7 @@ struct piece {
 struct upload {
     struct gpu *gpu;
     const struct plan *plan;
-    const struct grid *grids;
+    const struct gpu_matrix *matrices;
     size_t piece_bytes;
 
     pthread_mutex_t lock; /* of the rest */
@@ -93,14 +93,14 @@ static int send_piece(struct loader *loader, struct piece piece, struct error *e
     const struct gpu *gpu = loader->upload->gpu;
     const struct matrix *matrix = &loader->upload->plan->matrices[piece.matrix];
     struct convert_args convert = {
-        .out = loader->upload->grids[piece.matrix],
-        .in = grid_shape(format_of(matrix->dtype), matrix->n_in, piece.n_rows),
+        .out = loader->upload->matrices[piece.matrix],
+        .in = gpu_matrix_shape(format_of(matrix->dtype), matrix->n_in, piece.n_rows),
         .first_out_row = piece.first_row,
     };
     bool converts = convert.in.format != convert.out.format;
 
-    grid_place(&convert.in,
-               converts ? loader->staging : grid_row_address(&convert.out, piece.first_row));
+    gpu_matrix_place(&convert.in, converts ? loader->staging
+                                           : gpu_matrix_row_address(&convert.out, piece.first_row));
     if (matrix_read(loader->pinned, matrix, piece.first_row, piece.n_rows, err) < 0)
         return -1;
     pad_rows(loader->pinned, matrix, piece.n_rows);
@@ -157,17 +157,17 @@ static int run_loaders(struct loader *loaders, int n, struct upload *upload, str
     return upload->failed ? -1 : gpu_wait(upload->gpu, err);
 }
 
-int upload_matrices(const struct grid *grids, struct gpu *gpu, const struct plan *plan,
+int upload_matrices(const struct gpu_matrix *matrices, struct gpu *gpu, const struct plan *plan,
                     int n_threads, struct error *err)
 {
-    struct upload upload = {gpu,       plan, grids, piece_bytes(plan), PTHREAD_MUTEX_INITIALIZER,
+    struct upload upload = {gpu,       plan, matrices, piece_bytes(plan), PTHREAD_MUTEX_INITIALIZER,
                             .err = err};
     struct loader loaders[MAX_LOADERS] = {0};
     int n_loaders = n_threads < MAX_LOADERS ? n_threads : MAX_LOADERS;
 
-    /* Trying methods has left noise there, and the padding must be zero. */
+    /* Trying product kernels has left noise there, and the padding must be zero. */
     for (int i = 0; i < plan->n_matrices; i++)
-        if (gpu_zero(gpu, grids[i].values, grid_bytes(&grids[i]), err) < 0)
+        if (gpu_zero(gpu, matrices[i].values, gpu_matrix_bytes(&matrices[i]), err) < 0)
             return -1;
 
     int result = run_loaders(loaders, n_loaders, &upload, err);

@@ -5,9 +5,9 @@
 #include "cuda/gpu.h"
 #include "plan/plan.h"
 
-/* Fills GRIDS, one for each matrix, converting on the card to each one's format. Up to N_THREADS
+/* Fills MATRICES, one for each matrix, converting on the card to each one's format. Up to N_THREADS
  * read at once. */
-int upload_matrices(const struct grid *grids, struct gpu *gpu, const struct plan *plan,
+int upload_matrices(const struct gpu_matrix *matrices, struct gpu *gpu, const struct plan *plan,
                     int n_threads, struct error *err);
 
 /* Sets OUT[i] to a copy of vector i, padded with zeros to PITCH_STEP. */
