@@ -66,6 +66,7 @@ static void norm(struct pass *pass, enum role out, enum role in, const char *mod
         .bias = PLAN_NONE,
         .epsilon = pass->shape->epsilon,
         .centred = pass->family->centred_norm,
+        .n_runs = 1,
     };
 
     if (op.centred)
@@ -153,6 +154,9 @@ static void attention(struct pass *pass, int layer)
     struct op_attention op = {
         .layer = pass->plan->attention.n_layers++,
         .window = shape->layers[layer] == LAYER_WINDOWED ? shape->window : 0,
+        .rotation = pass->plan->n_rotations > 0 ? 0 : PLAN_NONE,
+        .n_heads = shape->n_heads,
+        .sinks = PLAN_NONE,
         .query_norm = PLAN_NONE,
         .key_norm = PLAN_NONE,
         .epsilon = shape->epsilon,
@@ -160,6 +164,8 @@ static void attention(struct pass *pass, int layer)
         .gated = pass->family->gated_attention,
     };
 
+    op.cache = plan_add_cache(pass->plan,
+                              (struct plan_cache){shape->n_kv_heads, shape->head_dim, op.window});
     project_qkv(pass);
     if (pass->family->qk_norm) {
         op.query_norm = norm_weight(pass, "self_attn.q_norm", shape->head_dim);
@@ -212,7 +218,9 @@ static void mlp(struct pass *pass)
     parts[n_parts++] = reader(pass, pass->modules->up, shape->mlp_width, shape->mlp_bias);
     project(pass, MLP_IN, parts, n_parts);
     emit(pass, MLP_OUT, shape->mlp_width, MLP_IN,
-         (struct op){.kind = OP_ACTIVATE, .activation = activation});
+         (struct op){.kind = OP_ACTIVATE,
+                     .activate = {gate ? FUNCTION_SILU : FUNCTION_GELU, gate != NULL},
+                     .activation = activation});
     add_to_residual(pass, MLP_OUT, pass->modules->down, shape->mlp_bias);
 }
 
@@ -289,6 +297,8 @@ static void set_shared_sizes(struct plan *plan, const struct model_shape *shape)
 
         rope_frequencies(frequencies, &shape->rope);
         plan->attention.frequencies = plan_take_vector(plan, frequencies, n_pairs);
+        plan_add_rotation(plan, (struct plan_rotation){2 * n_pairs, plan->attention.frequencies,
+                                                       (float)shape->rope.scale});
     }
 }
 

@@ -15,7 +15,7 @@ int plan_add_buffer(struct plan *plan, int width, bool per_pick)
 {
     plan->buffers =
         xreallocarray(plan->buffers, (size_t)plan->n_buffers + 1, sizeof *plan->buffers);
-    plan->buffers[plan->n_buffers] = (struct plan_buffer){width, per_pick};
+    plan->buffers[plan->n_buffers] = (struct plan_buffer){width, per_pick, 1};
     return plan->n_buffers++;
 }
 
@@ -45,6 +45,21 @@ int plan_take_vector(struct plan *plan, float *values, int n)
     return plan->n_vectors++;
 }
 
+int plan_add_cache(struct plan *plan, struct plan_cache cache)
+{
+    plan->caches = xreallocarray(plan->caches, (size_t)plan->n_caches + 1, sizeof *plan->caches);
+    plan->caches[plan->n_caches] = cache;
+    return plan->n_caches++;
+}
+
+int plan_add_rotation(struct plan *plan, struct plan_rotation rotation)
+{
+    plan->rotations =
+        xreallocarray(plan->rotations, (size_t)plan->n_rotations + 1, sizeof *plan->rotations);
+    plan->rotations[plan->n_rotations] = rotation;
+    return plan->n_rotations++;
+}
+
 void plan_release(struct plan *plan)
 {
     for (int i = 0; i < plan->n_matrices; i++)
@@ -55,38 +70,77 @@ void plan_release(struct plan *plan)
     free(plan->buffers);
     free(plan->matrices);
     free(plan->vectors);
+    free(plan->caches);
+    free(plan->rotations);
     memset(plan, 0, sizeof *plan);
 }
 
 const char *op_kind_name(enum op_kind kind)
 {
     static const char *const names[N_OP_KINDS] = {
-        [OP_EMBED] = "embed",       [OP_NORM] = "norm",     [OP_MATMUL] = "matmul",
-        [OP_STORE] = "store",       [OP_ATTEND] = "attend", [OP_ACTIVATE] = "activate",
-        [OP_CONVOLVE] = "convolve", [OP_RECUR] = "recur",   [OP_GATHER] = "gather",
-        [OP_PICK] = "pick",
+        [OP_EMBED] = "embed",       [OP_NORM] = "norm",       [OP_MATMUL] = "matmul",
+        [OP_STORE] = "store",       [OP_ATTEND] = "attend",   [OP_ACTIVATE] = "activate",
+        [OP_CONVOLVE] = "convolve", [OP_RECUR] = "recur",     [OP_GATHER] = "gather",
+        [OP_PICK] = "pick",         [OP_MIX] = "mix",         [OP_ROUTE] = "route",
+        [OP_EXPERTS] = "experts",   [OP_COMBINE] = "combine",
     };
 
     return names[kind];
 }
 
+static bool op_reads(const struct op *op, int buffer)
+{
+    if (op->in == buffer)
+        return true;
+    switch (op->kind) {
+    case OP_MATMUL:
+        return op->out == buffer && op->matmul.accumulate;
+    case OP_EXPERTS:
+        return op->matmul.routes == buffer || (op->out == buffer && op->matmul.accumulate);
+    case OP_COMBINE:
+        return op->combine.routes == buffer || (op->out == buffer && op->combine.accumulate);
+    case OP_MIX:
+        return op->out == buffer && op->mix.kind != MIX_SCALE && op->mix.kind != MIX_CAP;
+    case OP_RECUR:
+        return op->recurrence.convolved == buffer;
+    default:
+        return false;
+    }
+}
+
 bool plan_is_read_again(const struct plan *plan, int buffer, int first)
 {
     for (const struct op *op = plan->ops + first; op < plan->ops + plan->n_ops; op++) {
-        if (op->in == buffer || (op->kind == OP_RECUR && op->recurrence.convolved == buffer))
+        if (op_reads(op, buffer))
             return true;
         if (op->out == buffer)
-            return op->kind == OP_MATMUL && op->matmul.accumulate;
+            return false;
     }
     return false;
 }
 
+int plan_window(const struct plan *plan)
+{
+    for (int i = 0; i < plan->n_caches; i++)
+        if (plan->caches[i].window > 0)
+            return plan->caches[i].window;
+    return 0;
+}
+
+size_t plan_pool_token_bytes(const struct plan *plan, bool windowed, enum dtype kv_dtype)
+{
+    size_t n_values = 0;
+
+    for (int i = 0; i < plan->n_caches; i++)
+        if ((plan->caches[i].window > 0) == windowed)
+            n_values += 2 * (size_t)plan->caches[i].n_kv_heads * (size_t)plan->caches[i].head_dim;
+    return n_values * dtype_bytes(kv_dtype);
+}
+
 size_t plan_token_bytes(const struct plan *plan, enum dtype kv_dtype)
 {
-    const struct plan_attention *shape = &plan->attention;
-
-    return dtype_bytes(kv_dtype) * 2 * (size_t)shape->n_layers * (size_t)shape->n_kv_heads *
-           (size_t)shape->head_dim;
+    return plan_pool_token_bytes(plan, false, kv_dtype) +
+           plan_pool_token_bytes(plan, true, kv_dtype);
 }
 
 static size_t recurrence_cells(const struct plan_recurrence *shape)
@@ -124,23 +178,26 @@ size_t plan_weight_bytes(const struct plan *plan, bool int8)
 
 struct plan_cost plan_cost(const struct plan *plan, bool int8)
 {
-    const struct plan_attention *attention = &plan->attention;
     struct plan_cost cost = {
         /* A cell decays and takes part in three multiply-adds. */
         .token_flops =
             7.0 * plan->recurrence.n_layers * (double)recurrence_cells(&plan->recurrence),
-        .key_flops = 4.0 * attention->n_layers * attention->n_heads * attention->head_dim,
     };
 
     for (const struct op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
-        if (op->kind != OP_MATMUL)
+        if (op->kind == OP_ATTEND)
+            cost.key_flops +=
+                4.0 * op->attention.n_heads * plan->caches[op->attention.cache].head_dim;
+        if (op->kind != OP_MATMUL && op->kind != OP_EXPERTS)
             continue;
 
         const struct matrix *matrix = &plan->matrices[op->matmul.matrix];
-        double *flops = plan->buffers[op->out].per_pick ? &cost.pick_flops : &cost.token_flops;
+        const struct plan_buffer *out = &plan->buffers[op->out];
+        double share = op->kind == OP_EXPERTS ? (double)out->n_slots / op->matmul.n_experts : 1;
+        double *flops = out->per_pick ? &cost.pick_flops : &cost.token_flops;
 
-        *flops += 2.0 * matrix->n_out * matrix->n_in;
-        cost.read_bytes += (double)matrix_bytes(matrix, int8);
+        *flops += 2.0 * share * matrix->n_out * matrix->n_in;
+        cost.read_bytes += share * (double)matrix_bytes(matrix, int8);
     }
     return cost;
 }

@@ -14,11 +14,12 @@
 
 #define PLAN_NONE (-1)
 
-/* Activations: f32 [row][width], with a row for each token of the step or for each pick. Layers
- * reuse the same few buffers. */
+/* Activations: f32 [row][width], with a row for each token of the step, for each pick, or for each
+ * expert that a token is routed to. Layers reuse the same few buffers. */
 struct plan_buffer {
     int width;
     bool per_pick;
+    int n_slots; /* 1, or the experts of a token: slot s of token t is row t * n_slots + s */
 };
 
 /* out = table[token], plus positions[position] where there is such a matrix. */
@@ -26,49 +27,126 @@ struct op_embed {
     int table, positions;
 };
 
-/* With f = exact_norm_factor(lane sum of the squares of x, width, epsilon):
- * out = (x * f) * weight, then + bias. A centred norm first takes (lane sum of x) / width from x.
+/* Norms n_runs runs of a row, each on its own. They are as long as the weight and follow one
+ * another from column `first`. Either they cover the row, or `in` is `out` and the rest is kept.
+ *
+ * With f = exact_norm_factor(lane sum of the squares of x, length, epsilon):
+ * out = (x * f) * weight, then + bias. A centred norm first takes (lane sum of x) / length from x.
  */
 struct op_norm {
     int weight, bias;
     float epsilon;
     bool centred;
+    int first, n_runs;
 };
 
-/* y = chain over k of in[k] and matrix[n][k], then + bias; out = y, or out + y to accumulate. */
+/* y = chain over k of in[k] and matrix[n][k], then + bias; out = y, or out + y to accumulate.
+ *
+ * OP_EXPERTS does the same for each slot of each token, with the expert that the buffer `routes`
+ * names for it. The matrix is [n_experts][width of `out`][n_in], and the bias likewise. `out` has
+ * slots. If `in` has none, all the slots of a token read its one row. */
 struct op_matmul {
     int matrix, bias;
     bool accumulate;
+    int n_experts, routes; /* OP_EXPERTS only */
 };
 
-/* One attention layer. A row of `in` is [n_heads | n_kv_heads | n_kv_heads][head_dim] for queries,
- * keys and values, then [n_heads][head_dim] gates if it is gated.
+/* Element by element, over the width of `out`, with x = in[first + i]. `in` may be `out`. */
+enum mix_kind {
+    MIX_SCALE, /* out = x * scalar */
+    MIX_ADD,   /* out = out + x * scalar */
+    MIX_TIMES, /* out = out * x */
+    MIX_GATE,  /* out = out * exact_sigmoid(in[first]), one gate for the whole row */
+    MIX_CAP,   /* out = exact_soft_cap(x, scalar) */
+};
+
+struct op_mix {
+    enum mix_kind kind;
+    int first;
+    float scalar;
+};
+
+/* One attention layer, whose n_kv_heads, head_dim and window are those of its cache. A row of `in`
+ * is [n_heads | n_kv_heads | n_kv_heads][head_dim] for queries, keys and values, then
+ * [n_heads][head_dim] gates if it is gated. A layer that borrows the cache of an earlier one has
+ * only the queries, and stores nothing.
  *
  * OP_STORE norms each query and key head as op_norm does, where there are such weights; rotates
- * the pairs (i, i + n_rotary / 2) of each with exact_rotation and exact_rotate; and stores keys and
- * values, rounded to the cache's dtype. It has no `out`, and may leave anything in the keys and
- * values of `in`.
+ * the pairs (i, i + n_rotary / 2) of each with exact_rotation and exact_rotate, where there is a
+ * rotation; and stores keys and values, rounded to the cache's dtype. With a query_period it then
+ * multiplies the queries of position p by
+ *   1 + query_growth * exact_log((float)(1 + p / query_period)), the quotient rounded down.
+ * It has no `out`, and may leave anything in the keys and values of `in`.
  *
  * OP_ATTEND follows it at once, and reads every key and value back from the cache. Query head h
  * uses KV head h / (n_heads / n_kv_heads). Position p sees the keys j <= p with j > p - window;
  * other slots of a page may hold anything, NaN too. For each EXACT_ATTEND_CHUNK of absolute
  * positions that has a visible key:
- *   s[j] = (chain over d of q[d] and k[j][d]) * scale, with maximum m
- *   e[j] = exact_exp(s[j] - m);  l = lane sum of e, in lane j % 16
+ *   s[j] = (chain over d of q[d] and k[j][d]) * scale, then exact_soft_cap(s[j], cap) with a cap
+ *   e[j] = exact_exp(s[j] - m), where m is the maximum of s;  l = lane sum of e, in lane j % 16
  *   o[d] = chain over j of e[j] and v[j][d]
- * The chunks fold by exact_chunk_weights and exact_chunk_fold into L and O, and
+ * The chunks fold by exact_chunk_weights and exact_chunk_fold into the maximum M, and L and O.
+ * With sinks, L = L + exact_exp(sinks[h] - M). Then
  * out[h][d] = O[d] / L, then * exact_sigmoid(gate[h][d]) if it is gated. */
 struct op_attention {
-    int layer;  /* among the layers that have keys and values */
-    int window; /* 0 for none */
-    int query_norm, key_norm;
+    int cache, rotation;
+    int n_heads;
+    int query_norm, key_norm, sinks;
     float epsilon, scale;
-    bool gated;
+    float cap;        /* 0 for none */
+    int query_period; /* 0 for none */
+    float query_growth;
+    bool gated, borrows;
+
+    int layer, window; /* superseded by `cache` */
 };
 
+/* Superseded by op_activate. */
 enum activation {
-    ACTIVATION_SILU_GATED, /* in is [gate | up]; out = exact_silu(gate) * up */
-    ACTIVATION_GELU,       /* out = exact_gelu(in) */
+    ACTIVATION_SILU_GATED,
+    ACTIVATION_GELU,
+};
+
+enum function {
+    FUNCTION_SILU,     /* exact_silu; always gated */
+    FUNCTION_GELU,     /* exact_gelu, the tanh form */
+    FUNCTION_GELU_ERF, /* exact_gelu_erf */
+    FUNCTION_CLAMPED,  /* always gated */
+};
+
+/* out = function(in). If it is gated, a row of `in` is [gate | up], and out = function(gate) * up.
+ *
+ * FUNCTION_CLAMPED holds gate to at most `limit` and up to within `limit` of 0, by comparisons that
+ * keep a NaN. Then out = (gate / (1 + exact_exp(-(gate * slope)))) * (up + 1). */
+struct op_activate {
+    enum function function;
+    bool gated;
+    float slope, limit;
+};
+
+/* Chooses a token's experts from their logits, a row of `in`. A row of `out` is [n_slots] experts,
+ * ascending and held as floats, then their [n_slots] weights.
+ *
+ * An expert's key is its logit, or exact_sigmoid(logit) + bias under `sigmoid`. A key that is NaN
+ * counts as INFINITY, so its expert is chosen and the NaN shows. The greatest keys win, and of
+ * equal keys the lowest index. With n_groups above 1, the experts are cut into that many equal
+ * groups, each with the sum of its two greatest keys for a key, and only the experts of the best
+ * n_open_groups groups can win. Then
+ *   s[e] = exact_sigmoid(logit) under `sigmoid`, else exact_exp(logit - the greatest key)
+ *   total = (sum of the winners' s, from 0 and ascending) + 1e-20F if `normalized`;
+ *           otherwise 1 under `sigmoid`, else the lane sum of all s
+ *   weight = s[e] / total, then * scales[e] where there is such a vector */
+struct op_route {
+    bool sigmoid, normalized;
+    int bias, scales; /* vectors [n_experts]; there is a bias under `sigmoid`, and only then */
+    int n_groups, n_open_groups;
+};
+
+/* y = chain over a token's slots of their weights in `routes` and their rows of `in`;
+ * out = y, or out + y to accumulate. */
+struct op_combine {
+    int routes;
+    bool accumulate;
 };
 
 /* One gated DeltaNet layer, token by token. A row of `in` is [n_key_heads][key_dim] twice, for
@@ -102,13 +180,17 @@ enum op_kind {
     OP_ACTIVATE,
     OP_CONVOLVE,
     OP_RECUR,
+    OP_MIX,
+    OP_ROUTE,
+    OP_EXPERTS,
+    OP_COMBINE,
     OP_GATHER, /* out[pick] = in[that pick's row] */
     OP_PICK,   /* picks from the logits in `in`, as kernels/sample.h says; always the last */
     N_OP_KINDS,
 };
 
-/* Buffers, matrices and vectors are named by their index in the plan, or PLAN_NONE. An operation
- * never has the same buffer for `in` and `out`. */
+/* Buffers, matrices and vectors are named by their index in the plan, or PLAN_NONE. Only OP_NORM
+ * and OP_MIX may have the same buffer for `in` and `out`. */
 struct op {
     enum op_kind kind;
     int in, out;
@@ -118,8 +200,12 @@ struct op {
         struct op_matmul matmul;
         struct op_attention attention;
         struct op_recurrence recurrence;
-        enum activation activation;
+        struct op_activate activate;
+        struct op_mix mix;
+        struct op_route route;
+        struct op_combine combine;
     };
+    enum activation activation; /* superseded by `activate` */
 };
 
 struct plan_vector {
@@ -127,7 +213,20 @@ struct plan_vector {
     float *values;
 };
 
-/* What all attention layers share. */
+/* The keys and values of one layer. All the windows of a plan are of one length. */
+struct plan_cache {
+    int n_kv_heads, head_dim;
+    int window; /* 0 for none */
+};
+
+/* Layers that rotate alike share one of these, so that a step works out its angles once. */
+struct plan_rotation {
+    int n_rotary;    /* even, and at least 2 */
+    int frequencies; /* vector [n_rotary / 2] */
+    float scale;     /* of cosine and sine */
+};
+
+/* Superseded by plan_cache and plan_rotation. */
 struct plan_attention {
     int n_layers, n_heads, n_kv_heads, head_dim;
     int n_rotary;       /* even; 0 for no rotation */
@@ -142,14 +241,16 @@ struct plan_recurrence {
 
 /* A matrix may serve two operations: tied embeddings are also the head. */
 struct plan {
-    int n_vocab; /* the width of the logits, and the ids that can be embedded */
+    int n_vocab; /* the ids that can be embedded */
     struct plan_attention attention;
     struct plan_recurrence recurrence;
-    int n_ops, n_buffers, n_matrices, n_vectors;
+    int n_ops, n_buffers, n_matrices, n_vectors, n_caches, n_rotations;
     struct op *ops;
     struct plan_buffer *buffers;
     struct matrix *matrices;
     struct plan_vector *vectors;
+    struct plan_cache *caches;
+    struct plan_rotation *rotations;
 };
 
 /* Building, from a zeroed plan. Those that return an int return the new index. */
@@ -157,6 +258,8 @@ void plan_add_op(struct plan *plan, struct op op);
 int plan_add_buffer(struct plan *plan, int width, bool per_pick);
 int plan_add_matrix(struct plan *plan, int n_in, const struct matrix_part *parts, int n_parts);
 int plan_take_vector(struct plan *plan, float *values, int n);
+int plan_add_cache(struct plan *plan, struct plan_cache cache);
+int plan_add_rotation(struct plan *plan, struct plan_rotation rotation);
 
 /* Frees what the plan holds, but not the data or the files that its matrices point to. */
 void plan_release(struct plan *plan);
@@ -165,6 +268,15 @@ const char *op_kind_name(enum op_kind kind);
 
 /* Whether an operation from index FIRST on reads what BUFFER holds before that one runs. */
 bool plan_is_read_again(const struct plan *plan, int buffer, int first);
+
+/* The width of the logits: n_vocab, or the labels of a classifier. */
+static inline int plan_n_logits(const struct plan *plan)
+{
+    return plan->buffers[plan->ops[plan->n_ops - 1].in].width;
+}
+
+/* That of the caches with a window, or 0 if there are none. */
+int plan_window(const struct plan *plan);
 
 static inline int plan_n_channels(const struct plan_recurrence *shape)
 {
@@ -176,6 +288,9 @@ static inline int plan_n_channels(const struct plan_recurrence *shape)
 size_t plan_token_bytes(const struct plan *plan, enum dtype kv_dtype);
 size_t plan_state_bytes(const struct plan *plan);
 
+/* The share of plan_token_bytes in the caches that have a window, or in those that have none. */
+size_t plan_pool_token_bytes(const struct plan *plan, bool windowed, enum dtype kv_dtype);
+
 /* The matrices as stored, or at 8.5 bits a weight. */
 size_t plan_weight_bytes(const struct plan *plan, bool int8);
 
@@ -184,7 +299,7 @@ struct plan_cost {
     double token_flops; /* matrix products and recurrences, for each token */
     double pick_flops;  /* the head, for each pick */
     double key_flops;   /* attention, for each key that a token sees */
-    double read_bytes;  /* the weights that a step reads, whatever its size */
+    double read_bytes;  /* the weights that a step of one token reads */
 };
 
 struct plan_cost plan_cost(const struct plan *plan, bool int8);
