@@ -1,17 +1,10 @@
 #include "plan/matrix.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
-#include "base/file.h"
-
-/* Rows of a transposed part that are turned at once: a cache line of each output. */
-enum {
-    TURN_INPUTS = 32
-};
 
 const char *dtype_name(enum dtype dtype)
 {
@@ -52,81 +45,73 @@ void dtype_widen(float *out, const void *in, enum dtype dtype, size_t n)
     }
 }
 
-static int read_values(void *out, const struct matrix_part *part, size_t first, size_t n,
-                       struct error *err)
+float code_value(enum code code, unsigned bits)
 {
-    size_t size = dtype_bytes(part->dtype);
-
-    if (part->data)
-        memcpy(out, (const char *)part->data + first * size, n * size);
-    else if (file_pread(out, part->fd, n * size, part->offset + first * size, err) < 0)
-        return error_prefix(err, "%s", part->path);
-    return 0;
+    if (code == CODE_U8 || code == CODE_U4)
+        return (float)bits;
+    /* Moved to where an f16 has its fields, a small float lacks only the difference in bias. */
+    if (code == CODE_E4M3)
+        return widen_f16((uint16_t)((bits & 0x80) << 8 | (bits & 0x7f) << 7)) * 0x1p8F;
+    return widen_f16((uint16_t)((bits & 8) << 12 | (bits & 7) << 9)) * 0x1p14F;
 }
 
-/* IN is [n_inputs][n_rows], and a row of OUT has N_IN values. */
-static inline void turn(char *out, const char *in, size_t n_inputs, size_t n_rows, size_t n_in,
-                        size_t size)
+/* A block that covers all inputs can be cut anywhere. */
+static bool fits_block(const struct packing *packing, int n_in, int block)
 {
-    for (size_t row = 0; row < n_rows; row++)
-        for (size_t k = 0; k < n_inputs; k++)
-            memcpy(out + (row * n_in + k) * size, in + (k * n_rows + row) * size, size);
+    return packing->block_in >= n_in || packing->block_in % block == 0;
 }
 
-static int read_transposed(char *out, const struct matrix_part *part, size_t n_in, size_t first,
-                           size_t n_rows, struct error *err)
+static enum dtype exact_scale_dtype(const struct packing *packing)
 {
-    size_t size = dtype_bytes(part->dtype);
-    char *block = xcalloc(TURN_INPUTS * n_rows, size);
-    int result = 0;
+    return packing->power_scales ? DTYPE_BF16 : packing->scale_dtype;
+}
 
-    for (size_t k = 0; k < n_in && result == 0; k += TURN_INPUTS) {
-        size_t n_inputs = MIN(n_in - k, TURN_INPUTS);
+static void settle_code(struct matrix *matrix)
+{
+    const struct matrix_part *end = matrix->parts + matrix->n_parts;
+    enum code code = matrix->parts->packing.code;
+    int block = (int)size_round_up((size_t)matrix->n_in, CODE_BLOCK_UNIT);
 
-        for (size_t i = 0; i < n_inputs && result == 0; i++)
-            result = read_values(block + i * n_rows * size, part,
-                                 (k + i) * (size_t)part->n_out + first, n_rows, err);
-        /* A constant size makes each copy one move. */
-        if (size == 2)
-            turn(out + k * 2, block, n_inputs, n_rows, n_in, 2);
-        else
-            turn(out + k * 4, block, n_inputs, n_rows, n_in, 4);
+    matrix->scale_dtype = exact_scale_dtype(&matrix->parts->packing);
+    for (const struct matrix_part *part = matrix->parts; part < end; part++) {
+        if (code == CODE_NONE || part->packing.code != code || part->factor != 0)
+            return;
+        if (part->packing.block_in < matrix->n_in)
+            block = MIN(block, part->packing.block_in);
+        if (exact_scale_dtype(&part->packing) != matrix->scale_dtype)
+            matrix->scale_dtype = DTYPE_F32;
+        matrix->has_zeros |= part->packing.has_zeros;
     }
-    free(block);
-    return result;
+    for (const struct matrix_part *part = matrix->parts; part < end; part++)
+        if (block % CODE_BLOCK_UNIT != 0 || !fits_block(&part->packing, matrix->n_in, block))
+            return;
+    matrix->code = code;
+    matrix->block = block;
 }
 
-static int read_part(void *out, const struct matrix *matrix, const struct matrix_part *part,
-                     size_t first, size_t n_rows, struct error *err)
+struct matrix matrix_of(int n_in, struct matrix_part *parts, int n_parts)
+{
+    struct matrix matrix = {
+        .n_in = n_in, .dtype = parts->dtype, .n_parts = n_parts, .parts = parts};
+
+    for (int i = 0; i < n_parts; i++) {
+        matrix.n_out += parts[i].n_out;
+        if (parts[i].dtype != matrix.dtype || parts[i].factor != 0)
+            matrix.dtype = DTYPE_F32;
+    }
+    settle_code(&matrix);
+    return matrix;
+}
+
+size_t matrix_stored_bytes(const struct matrix *matrix)
 {
     size_t n_in = (size_t)matrix->n_in;
-    bool narrower = part->dtype != matrix->dtype;
-    void *stored = narrower ? xcalloc(n_rows * n_in, dtype_bytes(part->dtype)) : out;
-    int result = part->transposed ? read_transposed(stored, part, n_in, first, n_rows, err)
-                                  : read_values(stored, part, first * n_in, n_rows * n_in, err);
 
-    if (narrower) {
-        dtype_widen(out, stored, part->dtype, n_rows * n_in);
-        free(stored);
-    }
-    return result;
-}
+    if (matrix->code == CODE_NONE)
+        return (size_t)matrix->n_out * n_in * dtype_bytes(matrix->dtype);
 
-int matrix_read(void *out, const struct matrix *matrix, int first_row, int n_rows,
-                struct error *err)
-{
-    size_t row_bytes = (size_t)matrix->n_in * dtype_bytes(matrix->dtype);
-    int part_row = 0;
+    size_t block_bytes = dtype_bytes(matrix->scale_dtype) + matrix->has_zeros;
 
-    for (int i = 0; i < matrix->n_parts; i++) {
-        int from = MAX(first_row, part_row);
-        int to = MIN(first_row + n_rows, part_row + matrix->parts[i].n_out);
-
-        if (from < to &&
-            read_part((char *)out + (size_t)(from - first_row) * row_bytes, matrix,
-                      &matrix->parts[i], (size_t)(from - part_row), (size_t)(to - from), err) < 0)
-            return -1;
-        part_row += matrix->parts[i].n_out;
-    }
-    return 0;
+    return (size_t)matrix->n_out *
+           (code_bytes(matrix->code, n_in) + matrix_n_blocks(matrix) * block_bytes);
 }
