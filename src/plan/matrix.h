@@ -66,7 +66,7 @@ static inline size_t code_bytes(enum code code, size_t n_codes)
 float code_value(enum code code, unsigned bits);
 
 /* Bytes in memory, or where `data` is NULL at `offset` of the open file `fd`. */
-struct place {
+struct location {
     const void *data;
     int fd;
     uint64_t offset;
@@ -83,12 +83,12 @@ struct packing {
     bool has_zeros;
     bool zeros_in_words; /* 32 bits hold the zero points of consecutive blocks of outputs */
     enum dtype scale_dtype;
-    struct place scales, zeros; /* [block of outputs][block of inputs] */
+    struct location scales, zeros; /* [block of outputs][block of inputs] */
 };
 
 /* A run of outputs from one stored tensor, which is [output][input] unless it is transposed. */
 struct matrix_part {
-    const void *data; /* with the next three, the tensor's place */
+    const void *data; /* with the next three, the tensor's location */
     int fd;
     uint64_t offset;
     const char *path;

@@ -43,18 +43,18 @@ static size_t run_span(const struct run *run)
     return (run->n_rows - 1) * run->step + 1;
 }
 
-static struct place place_of(const struct matrix_part *part)
+static struct location location_of(const struct matrix_part *part)
 {
-    return (struct place){part->data, part->fd, part->offset, part->path};
+    return (struct location){part->data, part->fd, part->offset, part->path};
 }
 
-static int read_bytes(void *out, struct place place, size_t start, size_t n_bytes,
+static int read_bytes(void *out, struct location at, size_t start, size_t n_bytes,
                       struct error *err)
 {
-    if (place.data)
-        memcpy(out, (const char *)place.data + start, n_bytes);
-    else if (file_pread(out, place.fd, n_bytes, place.offset + start, err) < 0)
-        return error_prefix(err, "%s", place.path);
+    if (at.data)
+        memcpy(out, (const char *)at.data + start, n_bytes);
+    else if (file_pread(out, at.fd, n_bytes, at.offset + start, err) < 0)
+        return error_prefix(err, "%s", at.path);
     return 0;
 }
 
@@ -64,7 +64,7 @@ static int read_rows(void *out, const struct run *run, size_t row_bytes, size_t 
 {
     bool tight = run->step == 1 && row_bytes == stored_bytes;
     char *rows = tight ? out : xcalloc(run_span(run), stored_bytes);
-    int result = read_bytes(rows, place_of(run->part), run->first * stored_bytes,
+    int result = read_bytes(rows, location_of(run->part), run->first * stored_bytes,
                             run_span(run) * stored_bytes, err);
 
     if (!tight) {
@@ -97,7 +97,7 @@ static int read_transposed(char *out, const struct run *run, struct error *err)
         size_t n_inputs = MIN(run->n_in - k, TURN_INPUTS);
 
         for (size_t i = 0; i < n_inputs && result == 0; i++)
-            result = read_bytes(block + i * span_bytes, place_of(part),
+            result = read_bytes(block + i * span_bytes, location_of(part),
                                 ((k + i) * n_stored + run->first) * size, span_bytes, err);
         /* A constant size makes each copy one move. */
         if (size == 2)
@@ -137,7 +137,7 @@ struct grid {
     uint8_t *bytes;
 };
 
-static int grid_read(struct grid *out, const struct run *run, struct place place, size_t cell_bytes,
+static int grid_read(struct grid *out, const struct run *run, struct location at, size_t cell_bytes,
                      size_t blocks_in_cell, struct error *err)
 {
     out->n_columns = size_ceil_div(run->n_in, (size_t)run->part->packing.block_in);
@@ -148,7 +148,7 @@ static int grid_read(struct grid *out, const struct run *run, struct place place
     size_t n_rows = (run->first + run_span(run) - 1) / out->row_outputs + 1 - out->first_row;
 
     out->bytes = xcalloc(n_rows, out->row_bytes);
-    return read_bytes(out->bytes, place, out->first_row * out->row_bytes, n_rows * out->row_bytes,
+    return read_bytes(out->bytes, at, out->first_row * out->row_bytes, n_rows * out->row_bytes,
                       err);
 }
 

@@ -21,18 +21,11 @@ int plan_add_buffer(struct plan *plan, int width, bool per_pick)
 
 int plan_add_matrix(struct plan *plan, int n_in, const struct matrix_part *parts, int n_parts)
 {
-    struct matrix matrix = {.n_in = n_in, .dtype = parts[0].dtype, .n_parts = n_parts};
+    struct matrix_part *copy = xmemdup(parts, (size_t)n_parts * sizeof *parts);
 
-    matrix.parts = xcalloc((size_t)n_parts, sizeof *parts);
-    for (int i = 0; i < n_parts; i++) {
-        matrix.parts[i] = parts[i];
-        matrix.n_out += parts[i].n_out;
-        if (parts[i].dtype != matrix.dtype)
-            matrix.dtype = DTYPE_F32;
-    }
     plan->matrices =
         xreallocarray(plan->matrices, (size_t)plan->n_matrices + 1, sizeof *plan->matrices);
-    plan->matrices[plan->n_matrices] = matrix;
+    plan->matrices[plan->n_matrices] = matrix_of(n_in, copy, n_parts);
     return plan->n_matrices++;
 }
 
@@ -164,7 +157,7 @@ static size_t matrix_bytes(const struct matrix *matrix, bool int8)
 {
     size_t n_weights = (size_t)matrix->n_out * (size_t)matrix->n_in;
 
-    return int8 ? n_weights + n_weights / 16 : n_weights * dtype_bytes(matrix->dtype);
+    return int8 && !matrix->precise ? n_weights + n_weights / 16 : matrix_stored_bytes(matrix);
 }
 
 size_t plan_weight_bytes(const struct plan *plan, bool int8)

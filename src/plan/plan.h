@@ -44,10 +44,14 @@ struct op_norm {
  *
  * OP_EXPERTS does the same for each slot of each token, with the expert that the buffer `routes`
  * names for it. The matrix is [n_experts][width of `out`][n_in], and the bias likewise. `out` has
- * slots. If `in` has none, all the slots of a token read its one row. */
+ * slots. If `in` has none, all the slots of a token read its one row.
+ *
+ * An adapter is two more products of the same kind. One narrows `in` to a few values. The other,
+ * the update, accumulates those into the `out` of the product or embedding just before it. Most of
+ * an update's weights may be 0, and a backend may skip those. */
 struct op_matmul {
     int matrix, bias;
-    bool accumulate;
+    bool accumulate, is_update;
     int n_experts, routes; /* OP_EXPERTS only */
 };
 
@@ -58,12 +62,17 @@ enum mix_kind {
     MIX_TIMES, /* out = out * x */
     MIX_GATE,  /* out = out * exact_sigmoid(in[first]), one gate for the whole row */
     MIX_CAP,   /* out = exact_soft_cap(x, scalar) */
+
+    /* This one runs over the width of `in`, and keeps the rest of `out`:
+     * out[first + i] = in[i], then * gain[i], then + bias[i]. */
+    MIX_PUT,
 };
 
 struct op_mix {
     enum mix_kind kind;
     int first;
     float scalar;
+    int gain, bias; /* MIX_PUT only */
 };
 
 /* One attention layer, whose n_kv_heads, head_dim and window are those of its cache. A row of `in`
@@ -291,7 +300,7 @@ size_t plan_state_bytes(const struct plan *plan);
 /* The share of plan_token_bytes in the caches that have a window, or in those that have none. */
 size_t plan_pool_token_bytes(const struct plan *plan, bool windowed, enum dtype kv_dtype);
 
-/* The matrices as stored, or at 8.5 bits a weight. */
+/* The matrices as stored, or those that are not precise at 8.5 bits a weight. */
 size_t plan_weight_bytes(const struct plan *plan, bool int8);
 
 /* The work of a step. */
