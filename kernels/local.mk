@@ -1,1 +1,1 @@
-noinst_HEADERS += kernels/math.h kernels/quant.h kernels/sample.h
+noinst_HEADERS += kernels/codes.h kernels/math.h kernels/quant.h kernels/route.h kernels/sample.h

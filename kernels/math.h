@@ -167,6 +167,52 @@ EXACT_FN float exact_gelu(float x)
     return x / (1.0F + exact_exp(-(x * fmaf(x * x, EXACT_GELU_CUBIC, EXACT_GELU_LINEAR))));
 }
 
+/* Formula 7.1.26 of Abramowitz and Stegun, rescaled from erfc to the normal distribution's tail:
+ * the factor of x in its t, and its coefficients from the highest down. */
+#define EXACT_TAIL_STEP 0.2316418883F
+#define EXACT_TAIL_5 0.5307027145F
+#define EXACT_TAIL_4 (-0.7265760135F)
+#define EXACT_TAIL_3 0.7107068705F
+#define EXACT_TAIL_2 (-0.142248368F)
+#define EXACT_TAIL_1 0.127414796F
+
+/* The erf form: x times the normal distribution's mass below x. */
+EXACT_FN float exact_gelu_erf(float x)
+{
+    float t = 1.0F / fmaf(fabsf(x), EXACT_TAIL_STEP, 1.0F);
+    float p = fmaf(fmaf(EXACT_TAIL_5, t, EXACT_TAIL_4), t, EXACT_TAIL_3);
+    float tail = fmaf(fmaf(p, t, EXACT_TAIL_2), t, EXACT_TAIL_1) * t * exact_exp(x * x * -0.5F);
+
+    return x * (x < 0.0F ? tail : 1.0F - tail);
+}
+
+/* gpt-oss's gated activation. NaN stays NaN. */
+EXACT_FN float exact_clamped_swiglu(float gate, float up, float slope, float limit)
+{
+    gate = limit < gate ? limit : gate;
+    up = limit < up ? limit : up;
+    up = up < -limit ? -limit : up;
+    return gate / (1.0F + exact_exp(-(gate * slope))) * (up + 1.0F);
+}
+
+/* A series near 0, where the quotient would lose its digits. */
+EXACT_FN float exact_tanh(float x)
+{
+    float z = x * x;
+    float p = fmaf(fmaf(62.0F / 2835, z, -17.0F / 315), z, 2.0F / 15);
+    float e = exact_exp(fabsf(x) * -2.0F);
+    float far = (1.0F - e) / (1.0F + e);
+
+    if (fabsf(x) < 0.25F)
+        return fmaf(fmaf(p, z, -1.0F / 3), z, 1.0F) * x;
+    return x < 0.0F ? -far : far;
+}
+
+EXACT_FN float exact_soft_cap(float x, float cap)
+{
+    return exact_tanh(x / cap) * cap;
+}
+
 EXACT_FN float exact_softplus(float x)
 {
     return x > 20.0F ? x : exact_log1p(exact_exp(x));
@@ -196,6 +242,14 @@ EXACT_FN void exact_rotation(float *cosine, float *sine, int32_t position, float
     *sine = (float)(quadrant & 1 ? c : s) * (quadrant & 2 ? -scale : scale);
 }
 
+/* What multiplies the queries of POSITION, in a layer whose queries grow with it. */
+EXACT_FN float exact_query_factor(int32_t position, int32_t period, float growth)
+{
+    int32_t n_periods = position / period;
+
+    return 1.0F + growth * exact_log((float)(1 + n_periods));
+}
+
 /* Rotates one pair of a head. */
 EXACT_FN void exact_rotate(float *low, float *high, float cosine, float sine)
 {
@@ -221,6 +275,12 @@ EXACT_FN void exact_chunk_weights(float *kept, float *added, float *maximum, flo
 EXACT_FN float exact_chunk_fold(float running, float kept, float chunk, float added)
 {
     return fmaf(running, kept, chunk * added);
+}
+
+/* The denominator, after the last chunk, of a head that has a SINK. */
+EXACT_FN float exact_add_sink(float denominator, float maximum, float sink)
+{
+    return denominator + exact_exp(sink - maximum);
 }
 
 #endif

@@ -14,7 +14,11 @@
  *      sample_mass_limit of what top-k kept.
  *   5. min-p keeps each z with exact_exp(z) >= min_p.
  *   6. Of what is kept, the largest z + noise_gumbel wins.
- * Equal values pass or fail a filter together, and a tie for the win goes to the lowest id. */
+ * Equal values pass or fail a filter together, and a tie for the win goes to the lowest id.
+ *
+ * Processed log-probabilities, and their top list, are worked out like the raw ones from another
+ * row. At temperature 0 that is x after step 1. Otherwise it is z, with -INFINITY for what steps 3
+ * to 5 do not keep. An id that cannot be picked so has the log-probability -INFINITY. */
 #ifndef ALIGN_KERNELS_SAMPLE_H
 #define ALIGN_KERNELS_SAMPLE_H
 

@@ -176,6 +176,9 @@ struct logit_kernels {
     void (*masses)(uint32_t *out, const float *z, int n);
     uint64_t (*mass_above)(const uint32_t *masses, const float *z, int n, float floor);
 
+    /* Puts -INFINITY for each z that is not above FLOOR, or that min-p drops. */
+    void (*filter)(float *z, int n, float floor, float min_p);
+
     /* The winner, under min-p. One z that takes part must be 0. */
     int (*draw)(const struct draw *draw);
 };

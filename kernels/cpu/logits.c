@@ -93,6 +93,18 @@ static uint64_t mass_above(const uint32_t *masses, const float *z, int n, float 
     return sum;
 }
 
+static void filter(float *z, int n, float floor, float min_p)
+{
+    const vec dropped = vec_splat(-INFINITY);
+
+    for (int i = 0; i < n; i += LANES) {
+        vec x = load_logits(z, i, n);
+
+        x = vec_if_less(vec_exp_bounded(x), vec_splat(min_p), dropped, x);
+        vec_store(z + i, vec_if_less(vec_splat(floor), x, x, dropped));
+    }
+}
+
 /* noise_bits for NOISE_BLOCK ids from FIRST on. Each counter takes a wide lane, whose high half
  * holds anything. BITS[v][w][lane] is word w of counter v * LANES / 2 + lane. */
 VEC_FN void noise_block(wide_vec bits[NOISE_VECS][4], const struct draw *draw, int first)
@@ -194,5 +206,5 @@ static int draw(const struct draw *draw)
 }
 
 const struct logit_kernels OF_SET(logits) = {
-    all_finite, best, next_above, partition, temper, masses, mass_above, draw,
+    all_finite, best, next_above, partition, temper, masses, mass_above, filter, draw,
 };

@@ -43,6 +43,52 @@ VEC_FN vec vec_gelu(vec x)
     return x / (1.0F + vec_exp(-(x * slope)));
 }
 
+VEC_FN vec vec_abs(vec x)
+{
+    return (vec)((bit_vec)x & 0x7fffffffU);
+}
+
+VEC_FN vec vec_gelu_erf(vec x)
+{
+    vec t = 1.0F / vec_fma(vec_abs(x), vec_splat(EXACT_TAIL_STEP), vec_splat(1.0F));
+    vec p = vec_fma(vec_splat(EXACT_TAIL_5), t, vec_splat(EXACT_TAIL_4));
+
+    p = vec_fma(p, t, vec_splat(EXACT_TAIL_3));
+    p = vec_fma(p, t, vec_splat(EXACT_TAIL_2));
+    p = vec_fma(p, t, vec_splat(EXACT_TAIL_1));
+
+    vec tail = p * t * vec_exp_bounded(x * x * -0.5F);
+
+    return x * vec_if_less(x, vec_splat(0), tail, 1.0F - tail);
+}
+
+VEC_FN vec vec_clamped_swiglu(vec gate, vec up, float slope, vec limit)
+{
+    gate = vec_if_less(limit, gate, limit, gate);
+    up = vec_if_less(limit, up, limit, up);
+    up = vec_if_less(up, -limit, -limit, up);
+    return gate / (1.0F + vec_exp(-(gate * slope))) * (up + 1.0F);
+}
+
+VEC_FN vec vec_tanh(vec x)
+{
+    vec z = x * x;
+    vec p = vec_fma(vec_splat(62.0F / 2835), z, vec_splat(-17.0F / 315));
+    vec e = vec_exp_bounded(vec_abs(x) * -2.0F);
+    vec far = (1.0F - e) / (1.0F + e);
+
+    p = vec_fma(p, z, vec_splat(2.0F / 15));
+    p = vec_fma(p, z, vec_splat(-1.0F / 3));
+    p = vec_fma(p, z, vec_splat(1.0F));
+    return vec_if_less(vec_abs(x), vec_splat(0.25F), p * x,
+                       vec_if_less(x, vec_splat(0), -far, far));
+}
+
+VEC_FN vec vec_soft_cap(vec x, float cap)
+{
+    return vec_tanh(x / cap) * cap;
+}
+
 /* Lane j of the result is lane j ^ DISTANCE of X. */
 VEC_FN vec vec_swap(vec x, int distance)
 {

@@ -90,28 +90,60 @@ static float floor_of_top_k(const struct sampler *sampler, const float *z, int k
     return nextafterf(heap[0].logprob, -INFINITY);
 }
 
-/* Finding the edge of the nucleus would take a sort. But an id's noise is fixed, so a winner that
- * lies inside also wins among those inside; and one outside rules out all that are no larger. The
- * first draw succeeds with probability top_p, and each failure halves the rest, on average. */
-static int draw_in_nucleus(const struct sampler *sampler, struct draw *draw, float top_p)
+/* Leaves the masses of Z in the scratch, and returns top-p's limit for those above FLOOR. */
+static uint64_t weigh(const struct sampler *sampler, const float *z, float floor, float top_p)
 {
     const struct logit_kernels *kernels = sampler->kernels;
     uint32_t *masses = second_scratch(sampler);
 
-    kernels->masses(masses, draw->z, draw->n);
+    kernels->masses(masses, z, sampler->n_vocab);
+    return sample_mass_limit(kernels->mass_above(masses, z, sampler->n_vocab, floor), top_p);
+}
 
-    uint64_t total = kernels->mass_above(masses, draw->z, draw->n, draw->floor);
-    uint64_t limit = sample_mass_limit(total, top_p);
+/* Whether top-p would keep VALUE, once Z has been weighed. */
+static bool is_in_nucleus(const struct sampler *sampler, const float *z, float value,
+                          uint64_t limit)
+{
+    return sampler->kernels->mass_above(second_scratch(sampler), z, sampler->n_vocab, value) <
+           limit;
+}
+
+/* What top-p keeps of the Z above FLOOR is above this. The bits of negative floats are in the order
+ * of their magnitudes, so the search halves a range of integers. */
+static float floor_of_top_p(const struct sampler *sampler, const float *z, float floor, float top_p)
+{
+    uint64_t limit = weigh(sampler, z, floor, top_p);
+    uint32_t inside = exact_bits(-0.0F);
+    uint32_t outside = exact_bits(floor);
+
+    while (outside - inside > 1) {
+        uint32_t middle = inside + (outside - inside) / 2;
+
+        if (is_in_nucleus(sampler, z, exact_from_bits(middle), limit))
+            inside = middle;
+        else
+            outside = middle;
+    }
+    return exact_from_bits(outside);
+}
+
+/* A draw can do without that search. An id's noise is fixed, so a winner that lies inside the
+ * nucleus also wins among those inside; and one outside rules out all that are no larger. The
+ * first draw succeeds with probability top_p, and each failure halves the rest, on average. */
+static int draw_in_nucleus(const struct sampler *sampler, struct draw *draw, float top_p)
+{
+    uint64_t limit = weigh(sampler, draw->z, draw->floor, top_p);
 
     for (;;) {
-        int id = kernels->draw(draw);
+        int id = sampler->kernels->draw(draw);
 
-        if (kernels->mass_above(masses, draw->z, draw->n, draw->z[id]) < limit)
+        if (is_in_nucleus(sampler, draw->z, draw->z[id], limit))
             return id;
         draw->floor = draw->z[id];
     }
 }
 
+/* Leaves the row of the processed log-probabilities in the scratch, if those are wanted. */
 static int sample(const struct sampler *sampler, const float *x, float maximum,
                   const struct pick *pick)
 {
@@ -124,9 +156,27 @@ static int sample(const struct sampler *sampler, const float *x, float maximum,
     memcpy(draw.stream, stream.words, sizeof draw.stream);
     sampler->kernels->temper(z, x, draw.n, maximum, sampling->temperature);
     draw.floor = floor_of_top_k(sampler, z, sampling->top_k);
-    if (sampling->top_p < 1.0F)
+    if (pick->want_logprob && pick->processed_logprobs) {
+        if (sampling->top_p < 1.0F)
+            draw.floor = floor_of_top_p(sampler, z, draw.floor, sampling->top_p);
+        sampler->kernels->filter(z, draw.n, draw.floor, draw.min_p);
+    } else if (sampling->top_p < 1.0F) {
         return draw_in_nucleus(sampler, &draw, sampling->top_p);
+    }
     return sampler->kernels->draw(&draw);
+}
+
+/* Returns the log-probability of TARGET in ROW, whose largest is MAXIMUM, and lists N_TOP. */
+static float read_logprobs(struct top_logprob *top, int n_top, const struct sampler *sampler,
+                           const float *row, float maximum, int target)
+{
+    float partition = sampler->kernels->partition(row, sampler->n_vocab, maximum);
+
+    if (n_top > 0)
+        list_best(top, sampler, row, n_top);
+    for (int i = 0; i < n_top; i++)
+        top[i].logprob = sample_logprob(top[i].logprob, maximum, partition);
+    return sample_logprob(row[target], maximum, partition);
 }
 
 struct pick_result sampler_pick(struct top_logprob *top, const struct sampler *sampler,
@@ -135,26 +185,23 @@ struct pick_result sampler_pick(struct top_logprob *top, const struct sampler *s
 {
     const struct logit_kernels *kernels = sampler->kernels;
     struct pick_result result = {.token = TOKEN_INVALID, .top = top};
-    int n = sampler->n_vocab;
+    bool sampled = pick->sampling.temperature > 0.0F;
 
-    if (!kernels->finite(logits, n))
+    if (!kernels->finite(logits, sampler->n_vocab))
         return result;
 
     const float *x = adjust(sampler, logits, pick, adjustments);
-    int best = kernels->best(x, n);
+    const float *row = sampled ? sampler->scratch : x;
+    int best = kernels->best(x, sampler->n_vocab);
 
-    result.token = pick->sampling.temperature > 0.0F ? sample(sampler, x, x[best], pick) : best;
+    result.token = sampled ? sample(sampler, x, x[best], pick) : best;
     if (!pick->want_logprob)
         return result;
-
-    float maximum = logits[x == logits ? best : kernels->best(logits, n)];
-    float partition = kernels->partition(logits, n, maximum);
-    int target = pick->target == TARGET_PICKED ? result.token : pick->target;
-
-    result.logprob = sample_logprob(logits[target], maximum, partition);
-    if (pick->n_top > 0)
-        list_best(top, sampler, logits, pick->n_top);
-    for (int i = 0; i < pick->n_top; i++)
-        top[i].logprob = sample_logprob(top[i].logprob, maximum, partition);
+    if (!pick->processed_logprobs) {
+        row = logits;
+        best = x == logits ? best : kernels->best(logits, sampler->n_vocab);
+    }
+    result.logprob = read_logprobs(top, pick->n_top, sampler, row, row[best],
+                                   pick->target == TARGET_PICKED ? result.token : pick->target);
     return result;
 }

@@ -50,11 +50,14 @@ TEST(functions_are_within_a_few_roundings_of_double)
     assert_follows(exact_sigmoid, sigmoid, -200, 200, 5e-7);
     assert_follows(exact_silu, silu, -200, 200, 5e-7);
     assert_follows(exact_softplus, softplus, -200, 200, 8e-7);
+    assert_follows(exact_tanh, tanh, -50, 50, 6e-7);
+    assert_follows(exact_tanh, tanh, -0.5, 0.5, 6e-7);
     for (int i = -12000; i <= 12000; i++) {
         double x = (float)i / 1000;
         double wanted = x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
 
         assert_near(exact_gelu((float)x), wanted, 3e-7 * fabs(x), x);
+        assert_near(exact_gelu_erf((float)x), x / 2 * (1 + erf(x / M_SQRT2)), 4e-7 * fabs(x), x);
     }
 }
 
@@ -64,6 +67,17 @@ TEST(exp_is_exact_at_zero_and_total_at_its_ends)
     assert_true(exact_exp(-INFINITY) == 0 && exact_exp(-87.5F) == 0);
     assert_true(exact_exp(INFINITY) == INFINITY && exact_exp(88.5F) == INFINITY);
     assert_true(isnan(exact_exp(NAN)));
+}
+
+TEST(caps_and_clamps_hold_any_size_and_keep_a_nan)
+{
+    assert_true(exact_soft_cap(INFINITY, 30) == 30 && exact_soft_cap(-FLT_MAX, 30) == -30);
+    assert_true(exact_gelu_erf(FLT_MAX) == FLT_MAX && exact_gelu_erf(-FLT_MAX) == 0);
+    assert_near(exact_clamped_swiglu(9, -9, 1.702F, 7), 7 * sigmoid(1.702 * 7) * -6, 1e-5, 9);
+    assert_near(exact_clamped_swiglu(-9, 9, 1.702F, 7), -9 * sigmoid(1.702 * -9) * 8, 1e-10, -9);
+    assert_true(isnan(exact_soft_cap(NAN, 30)) && isnan(exact_gelu_erf(NAN)));
+    assert_true(isnan(exact_clamped_swiglu(NAN, 0, 1, 7)));
+    assert_true(isnan(exact_clamped_swiglu(0, NAN, 1, 7)));
 }
 
 TEST(rotations_hold_at_the_longest_context)
@@ -192,6 +206,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(functions_are_within_a_few_roundings_of_double),
         cmocka_unit_test(exp_is_exact_at_zero_and_total_at_its_ends),
+        cmocka_unit_test(caps_and_clamps_hold_any_size_and_keep_a_nan),
         cmocka_unit_test(rotations_hold_at_the_longest_context),
         cmocka_unit_test(halves_widen_exactly_and_round_to_even),
         cmocka_unit_test(the_generic_multiply_add_rounds_once),

@@ -1,4 +1,5 @@
-/* The frequencies of the CPU's sampled tokens, against distributions filtered here in double. */
+/* The frequencies of the CPU's sampled tokens, and their processed log-probabilities, against
+ * distributions filtered here in double. */
 #include "tests/unit/unit.h"
 
 #include <math.h>
@@ -50,14 +51,37 @@ static void filtered_distribution(double out[N_VOCAB], const struct sampling *sa
         out[rank] /= kept;
 }
 
+/* A backend whose logits are those of the ranks. It borrows *PLAN, which the caller releases. */
+static struct backend *start(struct plan *plan)
+{
+    static float logits[N_VOCAB];
+    struct backend_limits limits = {N_PICKS, 1, N_PICKS, N_VOCAB, N_PICKS};
+    struct subject subject = {cpu_open, {.n_threads = 1}};
+    struct backend *backend;
+
+    for (int rank = 0; rank < N_VOCAB; rank++)
+        logits[id_of_rank(rank)] = logit_of_rank(rank);
+    trial_plan_of_logits(plan, logits, 1, N_VOCAB);
+    assert_int_equal(subject_start(&backend, &subject, plan, &limits, 1, 0, NULL), 0);
+    return backend;
+}
+
+static const struct pick_result *run_picks(struct backend *backend, const struct pick *picks, int n)
+{
+    static const int32_t zeros[N_PICKS];
+    struct span span = {0, n, 0, zeros, NULL, STATE_NONE, STATE_NONE, n};
+    struct batch batch = {n, 1, n, 0, zeros, &span, picks};
+    const struct pick_result *results;
+
+    assert_int_equal(backend->ops->submit(backend, &batch, NULL), 0);
+    assert_int_equal(backend->ops->wait(&results, backend, NULL), 0);
+    return results;
+}
+
 static void count_step(int counts[N_VOCAB], struct backend *backend, struct sampling sampling,
                        enum key key, int step)
 {
-    static const int32_t zeros[N_PICKS];
     static struct pick picks[N_PICKS];
-    struct span span = {0, N_PICKS, 0, zeros, STATE_NONE, STATE_NONE, N_PICKS};
-    struct batch batch = {N_PICKS, 1, N_PICKS, 0, zeros, &span, picks};
-    const struct pick_result *results;
 
     for (int i = 0; i < N_PICKS; i++) {
         uint32_t number = step * N_PICKS + i;
@@ -67,28 +91,28 @@ static void count_step(int counts[N_VOCAB], struct backend *backend, struct samp
         sampling.seed = key == BY_SEED ? number : 0;
         picks[i] = (struct pick){i, sampling, .step = key == BY_STEP ? number : 0};
     }
-    assert_int_equal(backend->ops->submit(backend, &batch, NULL), 0);
-    assert_int_equal(backend->ops->wait(&results, backend, NULL), 0);
+
+    const struct pick_result *results = run_picks(backend, picks, N_PICKS);
+
     for (int i = 0; i < N_PICKS; i++)
         counts[results[i].token]++;
 }
 
-static void count_draws(int counts[N_VOCAB], const struct sampling *sampling, enum key key)
+static void assert_processed_logprobs(struct backend *backend, struct sampling sampling,
+                                      const double shares[N_VOCAB])
 {
-    struct backend_limits limits = {N_PICKS, 1, N_PICKS, 0, N_PICKS};
-    struct subject subject = {cpu_open, {.n_threads = 1}};
-    float logits[N_VOCAB];
-    struct backend *backend;
-    struct plan plan;
+    struct pick pick = {0, sampling, .want_logprob = true, .processed_logprobs = true,
+                        .n_top = N_VOCAB};
+    const struct top_logprob *top = run_picks(backend, &pick, 1)->top;
 
-    for (int rank = 0; rank < N_VOCAB; rank++)
-        logits[id_of_rank(rank)] = logit_of_rank(rank);
-    trial_plan_of_logits(&plan, logits, 1, N_VOCAB);
-    assert_int_equal(subject_start(&backend, &subject, &plan, &limits, 1, 0, NULL), 0);
-    for (int step = 0; step < N_STEPS; step++)
-        count_step(counts, backend, *sampling, key, step);
-    backend_close(backend);
-    plan_release(&plan);
+    for (int rank = 0; rank < N_VOCAB; rank++) {
+        if (shares[rank] == 0) {
+            assert_true(top[rank].logprob == -INFINITY);
+            continue;
+        }
+        assert_int_equal(top[rank].id, id_of_rank(rank));
+        assert_true(fabs(top[rank].logprob - log(shares[rank])) <= 1e-5);
+    }
 }
 
 /* Pearson's statistic may lie five of its standard deviations above its mean. */
@@ -98,9 +122,15 @@ static void assert_fits(struct sampling sampling, enum key key)
     double shares[N_VOCAB];
     double statistic = 0;
     int n_free = -1;
+    struct plan plan;
+    struct backend *backend = start(&plan);
 
     filtered_distribution(shares, &sampling);
-    count_draws(counts, &sampling, key);
+    assert_processed_logprobs(backend, sampling, shares);
+    for (int step = 0; step < N_STEPS; step++)
+        count_step(counts, backend, sampling, key, step);
+    backend_close(backend);
+    plan_release(&plan);
     for (int rank = 0; rank < N_VOCAB; rank++) {
         double expected = shares[rank] * N_PICKS * N_STEPS;
         double miss = counts[id_of_rank(rank)] - expected;

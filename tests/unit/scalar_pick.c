@@ -65,25 +65,24 @@ static int count_kept(const struct entry *z, int n, const struct sampling *sampl
     return n_kept;
 }
 
-static int32_t draw(struct entry *z, int n, const struct pick *pick)
+/* Turns X into z, with -INFINITY for what the filters drop. */
+static void filter(float *x, int n, const struct sampling *sampling)
 {
-    const struct sampling *sampling = &pick->sampling;
-    struct noise_stream stream = noise_stream_of(sampling->seed, sampling->index, sampling->sample);
-    struct entry best = {n, -INFINITY};
+    struct entry *z = sorted(x, n);
 
     for (int i = n - 1; i >= 0; i--)
         z[i].value = sample_temper(z[i].value, z[0].value, sampling->temperature);
-    for (int i = count_kept(z, n, sampling) - 1; i >= 0; i--) {
-        uint32_t bits = noise_bits(stream, pick->step, z[i].id / 4).words[z[i].id % 4];
-        struct entry noisy = {z[i].id, z[i].value + noise_gumbel(bits)};
 
-        if (exact_exp(z[i].value) >= sampling->min_p && compare_entries(&noisy, &best) < 0)
-            best = noisy;
-    }
-    return best.id;
+    int n_kept = count_kept(z, n, sampling);
+
+    for (int i = 0; i < n; i++)
+        x[z[i].id] =
+            i < n_kept && exact_exp(z[i].value) >= sampling->min_p ? z[i].value : -INFINITY;
+    free(z);
 }
 
-static int32_t choose(const float *logits, int n, const struct pick *pick,
+/* The row that a token is picked from, for the caller to free. */
+static float *process(const float *logits, int n, const struct pick *pick,
                       const struct adjustment *adjustments)
 {
     const struct sampling *sampling = &pick->sampling;
@@ -97,13 +96,40 @@ static int32_t choose(const float *logits, int n, const struct pick *pick,
                       : sample_penalize(x[a.id], a.n_output, sampling->repetition_penalty,
                                         sampling->presence_penalty, sampling->frequency_penalty);
     }
+    if (sampling->temperature > 0.0F)
+        filter(x, n, sampling);
+    return x;
+}
 
-    struct entry *entries = sorted(x, n);
-    int32_t token = sampling->temperature == 0.0F ? entries[0].id : draw(entries, n, pick);
+static int32_t choose(const float *z, int n, const struct pick *pick)
+{
+    const struct sampling *sampling = &pick->sampling;
+    struct noise_stream stream = noise_stream_of(sampling->seed, sampling->index, sampling->sample);
+    struct entry best = {n, -INFINITY};
 
+    for (int id = 0; id < n; id++) {
+        struct entry entry = {id, z[id]};
+
+        if (sampling->temperature > 0.0F)
+            entry.value += noise_gumbel(noise_bits(stream, pick->step, id / 4).words[id % 4]);
+        if (compare_entries(&entry, &best) < 0)
+            best = entry;
+    }
+    return best.id;
+}
+
+/* Returns the log-probability of TARGET. */
+static float read_logprobs(struct top_logprob *top, int n_top, const float *row, int n, int target)
+{
+    struct entry *entries = sorted(row, n);
+    float maximum = entries[0].value;
+    float partition = partition_of(row, n, maximum);
+
+    for (int i = 0; i < n_top; i++)
+        top[i] = (struct top_logprob){entries[i].id,
+                                      sample_logprob(entries[i].value, maximum, partition)};
     free(entries);
-    free(x);
-    return token;
+    return sample_logprob(row[target], maximum, partition);
 }
 
 struct pick_result scalar_pick(struct top_logprob *top, const float *logits, int n_vocab,
@@ -114,18 +140,14 @@ struct pick_result scalar_pick(struct top_logprob *top, const float *logits, int
     for (int id = 0; id < n_vocab; id++)
         if (!isfinite(logits[id]))
             return result;
-    result.token = choose(logits, n_vocab, pick, adjustments);
-    if (!pick->want_logprob)
-        return result;
 
-    struct entry *raw = sorted(logits, n_vocab);
-    float partition = partition_of(logits, n_vocab, raw[0].value);
-    int32_t target = pick->target == TARGET_PICKED ? result.token : pick->target;
+    float *processed = process(logits, n_vocab, pick, adjustments);
 
-    result.logprob = sample_logprob(logits[target], raw[0].value, partition);
-    for (int i = 0; i < pick->n_top; i++)
-        top[i] =
-            (struct top_logprob){raw[i].id, sample_logprob(raw[i].value, raw[0].value, partition)};
-    free(raw);
+    result.token = choose(processed, n_vocab, pick);
+    if (pick->want_logprob)
+        result.logprob =
+            read_logprobs(top, pick->n_top, pick->processed_logprobs ? processed : logits, n_vocab,
+                          pick->target == TARGET_PICKED ? result.token : pick->target);
+    free(processed);
     return result;
 }

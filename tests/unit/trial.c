@@ -19,7 +19,7 @@ struct sequence {
     float *logits; /* as expected */
 
     /* Of the subject that is running. */
-    int32_t *pages;
+    int32_t *pages, *window_pages;
     int n_done, state;
 };
 
@@ -96,9 +96,10 @@ int subject_start(struct backend **out, const struct subject *subject, const str
 {
     *out = NULL;
     if (subject->open(out, &subject->options, err) < 0 ||
-        (*out)->ops->load(*out, plan, limits, err) < 0)
+        (*out)->ops->load(*out, plan, limits, err) < 0 ||
+        (*out)->ops->reserve(*out, n_pages, n_states, err) < 0)
         return -1;
-    return (*out)->ops->reserve(*out, n_pages, n_states, err);
+    return (*out)->info.window > 0 ? (*out)->ops->reserve_window(*out, n_pages, err) : 0;
 }
 
 int subject_blame(const struct subject *subject, struct error *err)
@@ -133,6 +134,7 @@ static void roll_sequences(struct session *session)
         sequence->n_tokens = n;
         sequence->tokens = xcalloc(n, sizeof *sequence->tokens);
         sequence->pages = xcalloc(session->n_pages, sizeof *sequence->pages);
+        sequence->window_pages = xcalloc(session->n_pages, sizeof *sequence->pages);
         for (int i = 0; i < n; i++)
             sequence->tokens[i] = dice_between(dice, 0, session->plan->n_vocab - 2);
         if (s == 1 && session->plan->recurrence.n_layers == 0) {
@@ -211,7 +213,8 @@ static int spread_poison(struct session *session, struct error *err)
     for (int32_t page = 0; page < N_SEQUENCES * session->n_pages; page++) {
         int state = n_states ? page % n_states : STATE_NONE;
 
-        session->spans[0] = (struct span){0, PAGE_TOKENS, 0, &page, STATE_NONE, state, PAGE_TOKENS};
+        session->spans[0] =
+            (struct span){0, PAGE_TOKENS, 0, &page, &page, STATE_NONE, state, PAGE_TOKENS};
         session->batch.n_rows = PAGE_TOKENS;
         session->batch.n_spans = 1;
         if (run_step(session, err) < 0)
@@ -233,6 +236,17 @@ static void add_pick(struct session *session, int row, const float *expected)
     };
 }
 
+/* Other pages than those of the first table, and none behind the window. */
+static const int32_t *list_window_pages(const struct session *session, struct sequence *sequence)
+{
+    int first = page_first_seen(sequence->n_done, session->backend->info.window);
+
+    for (int i = 0; i < session->n_pages; i++)
+        sequence->window_pages[i] =
+            i < first ? PAGE_NONE : N_SEQUENCES * session->n_pages - 1 - sequence->pages[i];
+    return sequence->window_pages;
+}
+
 static void add_span(struct session *session, int s, int n_rows)
 {
     struct sequence *sequence = &session->sequences[s];
@@ -244,8 +258,14 @@ static void add_span(struct session *session, int s, int n_rows)
     bool picks = !dice_one_in(dice, 5);
 
     session->spans[session->batch.n_spans++] = (struct span){
-        session->batch.n_rows, n_rows, sequence->n_done, sequence->pages,
-        sequence->state,       state,  n_settled,
+        .first_row = session->batch.n_rows,
+        .n_rows = n_rows,
+        .position = sequence->n_done,
+        .pages = sequence->pages,
+        .window_pages = list_window_pages(session, sequence),
+        .state_in = sequence->state,
+        .state_out = state,
+        .n_settled = n_settled,
     };
     for (int i = 0; i < n_rows; i++) {
         size_t position = sequence->n_done + i;
@@ -304,6 +324,7 @@ static void session_release(struct session *session)
         free(session->sequences[s].tokens);
         free(session->sequences[s].logits);
         free(session->sequences[s].pages);
+        free(session->sequences[s].window_pages);
     }
     free(session->tokens);
     free(session->picks);

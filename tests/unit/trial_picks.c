@@ -36,7 +36,7 @@ void trial_plan_of_logits(struct plan *out, const float *table, int n_rows, int 
 {
     struct matrix_part part = {.data = table, .dtype = DTYPE_F32, .n_out = n_rows};
 
-    *out = (struct plan){.n_vocab = n_vocab, .attention.frequencies = PLAN_NONE};
+    *out = (struct plan){.n_vocab = n_vocab};
 
     int rows = plan_add_buffer(out, n_vocab, false);
     int picked = plan_add_buffer(out, n_vocab, true);
@@ -115,7 +115,8 @@ static struct pick roll_pick(struct adjustment *adjustments, int row, int n_voca
     for (int i = 0; i < pick.n_adjustments; i++)
         adjustments[pick.first_adjustment + i] =
             (struct adjustment){(first_id + i) % n_vocab, dice_between(dice, ADJUSTMENT_BAN, 3)};
-    pick.want_logprob = dice_one_in(dice, 2);
+    pick.want_logprob = !dice_one_in(dice, 3);
+    pick.processed_logprobs = dice_one_in(dice, 2);
     if (pick.want_logprob && dice_one_in(dice, 2))
         pick.target = dice_between(dice, 0, n_vocab - 1);
     if (pick.want_logprob)
@@ -179,7 +180,7 @@ int trial_run_picks(int n_vocab, int n_picks, uint64_t seed, const struct subjec
     int32_t *pages = xcalloc(n_picks, sizeof *pages);
     struct pick *picks = xcalloc(n_picks, sizeof *picks);
     struct adjustment *adjustments = xcalloc(n_picks, MAX_ADJUSTMENTS * sizeof *adjustments);
-    struct span span = {0, n_picks, 0, pages, STATE_NONE, STATE_NONE, n_picks};
+    struct span span = {0, n_picks, 0, pages, NULL, STATE_NONE, STATE_NONE, n_picks};
     struct picking picking = {
         .batch = {n_picks, 1, n_picks, n_picks * MAX_ADJUSTMENTS, tokens, &span, picks,
                   adjustments},
