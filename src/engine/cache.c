@@ -11,12 +11,13 @@ void cache_init(struct cache *cache, const struct engine_model *model, bool shar
 {
     *cache = (struct cache){
         .model = model,
-        .pages = pages_new(model->n_pages, model->n_idle_pages, scatter),
+        .pages = pages_new(model->n_pages, model->n_idle_pages, 0, scatter),
         .share = share,
         .recurrent = model->n_states > 0,
         .free_states = xcalloc((size_t)model->n_states + 1, sizeof *cache->free_states),
         .step = 1,
     };
+    window_pool_init(&cache->windows, model, scatter);
     if (share && snapshots)
         cache->n_snapshots = MIN(CACHE_MAX_SNAPSHOTS, model->n_states / 2);
     for (int32_t slot = model->n_states - 1; slot >= cache->n_snapshots; slot--)
@@ -26,18 +27,27 @@ void cache_init(struct cache *cache, const struct engine_model *model, bool shar
 void cache_release(struct cache *cache)
 {
     pages_free(cache->pages);
+    window_pool_release(&cache->windows);
     free(cache->free_states);
+}
+
+size_t cache_page_bytes(const struct engine_model *model, int n_pages, int n_window_pages)
+{
+    const struct backend_info *info = &model->backend->info;
+
+    return (size_t)n_pages * info->page_bytes + (size_t)n_window_pages * info->window_page_bytes;
 }
 
 size_t cache_bytes_in_use(const struct cache *cache)
 {
     const struct engine_model *model = cache->model;
     int n_pages = model->n_pages - pages_n_available(cache->pages);
+    int n_window_pages = model->n_window_pages - pages_n_available(cache->windows.pages);
     int n_states = model->n_states - cache->n_free_states;
 
     for (int i = 0; i < cache->n_snapshots; i++)
         n_states -= cache->snapshots[i].prefix == PREFIX_EMPTY;
-    return (size_t)n_pages * model->backend->info.page_bytes +
+    return cache_page_bytes(model, n_pages, n_window_pages) +
            (size_t)n_states * model->backend->info.state_bytes;
 }
 
@@ -103,17 +113,23 @@ static int adopt_prefix(struct context *context, struct cache *cache, const int3
     uint64_t prefix = PREFIX_EMPTY;
     int32_t start = STATE_NONE;
     int n_found = 0;
+    int n_gone = 0; /* from this entry on, the window's pages were all found */
 
     while (n_found < n_tokens / PAGE_TOKENS) {
-        int32_t page = pages_find(cache->pages, &prefix, tokens + (size_t)n_found * PAGE_TOKENS);
+        const int32_t *next = tokens + (size_t)n_found * PAGE_TOKENS;
+        uint64_t parent = prefix;
+        int32_t page = pages_find(cache->pages, &prefix, next);
 
         if (page == PAGE_NONE)
             break;
+        if (!window_find(&context->window, &cache->windows, n_found, parent, next))
+            n_gone = n_found + 1;
         context->pages[n_found++] = page;
 
         int32_t snapshot = snapshot_find(cache, prefix);
 
-        if (!cache->recurrent || snapshot != STATE_NONE) {
+        if ((!cache->recurrent || snapshot != STATE_NONE) &&
+            page_first_seen(n_found * PAGE_TOKENS, cache->windows.width) >= n_gone) {
             context->n_pages = context->n_indexed = n_found;
             context->prefix = prefix;
             start = snapshot;
@@ -121,29 +137,40 @@ static int adopt_prefix(struct context *context, struct cache *cache, const int3
     }
     for (int i = 0; i < context->n_pages; i++)
         pages_retain(cache->pages, context->pages[i]);
+    window_adopt(&context->window, &cache->windows, context->n_pages);
     context->n_computed = context->n_pages * PAGE_TOKENS;
     set_state_from(context, cache, start);
     return n_found * PAGE_TOKENS;
 }
 
+/* Whether it could grow to N_TOKENS, and leave N_SPARE pages in each pool. */
+static bool has_room(const struct context *context, const struct cache *cache, int n_tokens,
+                     int n_spare)
+{
+    if (pages_for(n_tokens) - context->n_pages + n_spare > pages_n_available(cache->pages))
+        return false;
+    return cache->windows.width == 0 || context_n_missing(context, cache, n_tokens) + n_spare <=
+                                            pages_n_available(cache->windows.pages);
+}
+
 bool context_open(struct context *context, struct cache *cache, const struct context_demand *demand)
 {
     *context = (struct context){
-        .pages = xcalloc((size_t)cache_pages_for(demand->max_tokens), sizeof *context->pages),
+        .pages = xcalloc((size_t)pages_for(demand->max_tokens), sizeof *context->pages),
         .state = STATE_NONE,
         .state_from = STATE_NONE,
     };
+    window_open(&context->window, &cache->windows, demand->max_tokens);
 
     int n_found =
         cache->share ? adopt_prefix(context, cache, demand->tokens, demand->n_shareable) : 0;
-    int n_missing = cache_pages_for(demand->n_tokens) - context->n_pages;
 
-    if (n_missing + demand->n_spare_pages > pages_n_available(cache->pages) ||
+    if (!has_room(context, cache, demand->n_tokens, demand->n_spare_pages) ||
         !take_state(&context->state, cache)) {
         context_close(context, cache);
         return false;
     }
-    if (cache->n_snapshots > 0) {
+    if (cache->share) {
         context->forks[0] = n_found;
         context->forks[1] =
             MIN(demand->n_followed, demand->n_shareable) / PAGE_TOKENS * PAGE_TOKENS;
@@ -158,6 +185,7 @@ void context_close(struct context *context, struct cache *cache)
     /* Tail first, so that a shared head is the last to be evicted. */
     while (context->n_pages > 0)
         pages_release(cache->pages, context->pages[--context->n_pages]);
+    window_close(&context->window, &cache->windows);
     set_state_from(context, cache, STATE_NONE);
     return_state(context->state, cache);
     free(context->pages);
@@ -166,16 +194,19 @@ void context_close(struct context *context, struct cache *cache)
 
 bool context_grow(struct context *context, struct cache *cache, int n_tokens)
 {
-    if (cache_pages_for(n_tokens) - context->n_pages > pages_n_available(cache->pages))
+    window_slide(&context->window, &cache->windows, context->n_computed, context->forks);
+    if (!has_room(context, cache, n_tokens, 0))
         return false;
-    while (context->n_pages < cache_pages_for(n_tokens))
+    window_extend(&context->window, &cache->windows, context_n_missing(context, cache, n_tokens));
+    while (context->n_pages < pages_for(n_tokens))
         context->pages[context->n_pages++] = pages_take(cache->pages);
     return true;
 }
 
-int context_rows_to_fork(const struct context *context, int n_rows)
+int context_cut_span(const struct context *context, const struct cache *cache, int n_rows)
 {
-    for (int i = 0; i < 2; i++)
+    n_rows = MIN(n_rows, context_reach(context, cache) - context->n_computed);
+    for (int i = 0; i < 2 && cache->n_snapshots > 0; i++)
         if (context->forks[i] > context->n_computed)
             n_rows = MIN(n_rows, context->forks[i] - context->n_computed);
     return n_rows;
@@ -203,6 +234,7 @@ struct span context_advance(struct context *context, struct cache *cache, const 
         .n_rows = n_settled + n_draft,
         .position = context->n_computed,
         .pages = context->pages,
+        .window_pages = context->window.pages,
         .state_in = context->state_from,
         .n_settled = n_settled,
     };
@@ -211,10 +243,13 @@ struct span context_advance(struct context *context, struct cache *cache, const 
 
     int n_full = cache->share ? MIN(context->n_computed, n_final) / PAGE_TOKENS : 0;
 
-    for (; context->n_indexed < n_full; context->n_indexed++)
-        pages_publish(cache->pages, &context->prefix,
-                      tokens + (size_t)context->n_indexed * PAGE_TOKENS,
-                      context->pages[context->n_indexed]);
+    while (context->n_indexed < n_full) {
+        int index = context->n_indexed++;
+        const int32_t *next = tokens + (size_t)index * PAGE_TOKENS;
+
+        window_publish(&context->window, &cache->windows, index, context->prefix, next);
+        pages_publish(cache->pages, &context->prefix, next, context->pages[index]);
+    }
     span.state_out = choose_state_out(context, cache);
     set_state_from(context, cache, span.state_out);
     return span;

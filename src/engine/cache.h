@@ -1,11 +1,11 @@
 /* What one backend remembers of each sequence: pages of keys and values and, for a recurrent
  * model, a state. A prefix can be shared up to its last full page; with recurrent layers, only up
- * to a page at whose end the state was kept as a snapshot. */
+ * to a page at whose end the state was kept as a snapshot; with a sliding window, only up to one
+ * whose window is still in memory. */
 #ifndef ALIGN_ENGINE_CACHE_H
 #define ALIGN_ENGINE_CACHE_H
 
-#include "engine/engine.h"
-#include "engine/pages.h"
+#include "engine/window.h"
 
 enum {
     CACHE_MAX_SNAPSHOTS = 4
@@ -21,6 +21,7 @@ struct snapshot {
 struct cache {
     const struct engine_model *model;
     struct pages *pages;
+    struct window_pool windows;
     bool share, recurrent;
     struct snapshot snapshots[CACHE_MAX_SNAPSHOTS];
     int n_snapshots;
@@ -33,22 +34,19 @@ struct cache {
 struct context {
     int32_t *pages;
     int n_pages;
+    struct window window;
     int n_computed; /* positions that the steps built so far have filled */
     int n_indexed;  /* leading pages that are part of `prefix` */
     uint64_t prefix;
     int32_t state;      /* its own slot */
     int32_t state_from; /* the slot that holds its state after n_computed tokens */
-    int forks[2];       /* positions at which others would use a snapshot, or 0 */
+    int forks[2];       /* positions at which others would start from it, or 0 */
 };
-
-static inline int cache_pages_for(int n_tokens)
-{
-    return (n_tokens + PAGE_TOKENS - 1) / PAGE_TOKENS;
-}
 
 void cache_init(struct cache *cache, const struct engine_model *model, bool share, bool snapshots,
                 bool scatter);
 void cache_release(struct cache *cache);
+size_t cache_page_bytes(const struct engine_model *model, int n_pages, int n_window_pages);
 size_t cache_bytes_in_use(const struct cache *cache);
 
 struct context_demand {
@@ -70,11 +68,25 @@ static inline bool context_is_open(const struct context *context)
     return context->pages != NULL;
 }
 
-/* Takes the pages for N_TOKENS, or none. */
+/* Gives back the pages behind the window, and takes those for N_TOKENS, or none. With a window they
+ * last for one span, which ends within context_reach. Not once the step has a span of CONTEXT. */
 bool context_grow(struct context *context, struct cache *cache, int n_tokens);
 
-/* How many of N_ROWS the next span may have, so that it ends at a fork. */
-int context_rows_to_fork(const struct context *context, int n_rows);
+static inline int context_reach(const struct context *context, const struct cache *cache)
+{
+    return window_reach(&cache->windows, context->n_computed);
+}
+
+/* The pages that context_grow would take from the pool of the windows. */
+static inline int context_n_missing(const struct context *context, const struct cache *cache,
+                                    int n_tokens)
+{
+    return window_n_missing(&context->window, &cache->windows, context->n_computed, n_tokens);
+}
+
+/* How many of N_ROWS the next span may have: it stays in reach, and ends where a snapshot is due.
+ */
+int context_cut_span(const struct context *context, const struct cache *cache, int n_rows);
 
 /* The next span: N_SETTLED rows that count as computed from now on, then N_DRAFT that do not. The
  * first N_FINAL of TOKENS will never change, and their full pages are offered to others at once,

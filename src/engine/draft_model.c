@@ -81,6 +81,19 @@ static bool make_room(struct draft_model *draft, const struct guess *guess)
     return context_open(guess->context, &draft->cache, &demand);
 }
 
+/* What the next span advances, or NULL if memory is short. */
+static struct context *next_context(struct draft_model *draft, struct guess *guess)
+{
+    if (guess->branched)
+        return &guess->branch;
+    if (!make_room(draft, guess))
+        return NULL;
+    if (guess->sequence->n_draft == 0)
+        return guess->context;
+    guess->branched = context_branch(&guess->branch, guess->context, &draft->cache);
+    return guess->branched ? &guess->branch : NULL;
+}
+
 /* Adds the guess's next span, if it has one and the step has room. */
 static void schedule(struct draft_model *draft, struct guess *guess)
 {
@@ -91,17 +104,17 @@ static void schedule(struct draft_model *draft, struct guess *guess)
 
     if (sequence->n_draft >= guess->n_wanted || n_free_rows == 0)
         return;
-    if (sequence->n_draft > 0 && !guess->branched) {
-        guess->branched = context_branch(&guess->branch, guess->context, &draft->cache);
-        if (!guess->branched) {
-            guess->n_wanted = sequence->n_draft;
-            return;
-        }
+
+    struct context *context = next_context(draft, guess);
+    int reach = context_reach(guess->context, &draft->cache);
+
+    if (!context || context->n_computed == reach) {
+        guess->n_wanted = sequence->n_draft;
+        return;
     }
 
-    struct context *context = guess->branched ? &guess->branch : guess->context;
     int end = n_final + sequence->n_draft;
-    int n_rows = MIN(end - context->n_computed, n_free_rows);
+    int n_rows = MIN(MIN(end, reach) - context->n_computed, n_free_rows);
 
     draft->stepping[step->batch.n_spans] = guess;
     step_add_span(step, sequence,
@@ -144,8 +157,7 @@ int draft_model_propose(struct draft_model *draft, const struct draft_order *ord
     struct guess *guesses = draft->guesses;
     int n_guesses = 0;
 
-    /* Each is scheduled as it is opened, and a span is cut only when the step is full. So a prefix
-     * that a later one adopts has been computed by the time that it is read. */
+    /* Each is opened as it is scheduled, so that it can share what those before it lay down. */
     for (int i = 0; i < n_orders; i++) {
         struct guess guess = {
             .sequence = orders[i].sequence,
@@ -153,7 +165,7 @@ int draft_model_propose(struct draft_model *draft, const struct draft_order *ord
             .n_wanted = orders[i].n_wanted,
         };
 
-        if (can_follow(draft, &guess) && make_room(draft, &guess)) {
+        if (can_follow(draft, &guess)) {
             guesses[n_guesses] = guess;
             schedule(draft, &guesses[n_guesses++]);
         }

@@ -79,20 +79,37 @@ void engine_free(struct engine *engine)
     free(engine);
 }
 
+/* The longest sequence that the pools can hold. */
+static int room_in_tokens(const struct engine_model *model)
+{
+    if (model->n_window_pages < window_min_pages(model->backend->info.window))
+        return MIN(model->n_pages, model->n_window_pages) * PAGE_TOKENS;
+    return model->n_pages * PAGE_TOKENS;
+}
+
+static int refuse_too_long(const struct engine_model *model, int n_tokens, struct error *err)
+{
+    const struct backend_info *info = &model->backend->info;
+    int n_pages = pages_for(n_tokens);
+    size_t needed = cache_page_bytes(model, n_pages, MIN(n_pages, window_min_pages(info->window)));
+
+    /* The memory may be enough, but divided between the pools for shorter sequences. */
+    bool would_fit = needed <= cache_page_bytes(model, model->n_pages, model->n_window_pages);
+
+    return error_set(err, STATUS_TRY_LATER,
+                     "a sequence of %d tokens needs %zu bytes of KV memory, and there is room for "
+                     "%d tokens; raise --kv-memory or %s",
+                     n_tokens + 1, needed + info->state_bytes, room_in_tokens(model),
+                     would_fit ? "set --max-seq-len to that length" : "lower --max-new-tokens");
+}
+
 int engine_add(struct engine *engine, const struct engine_request *request, void *owner,
                struct error *err)
 {
-    const struct engine_model *model = engine->model;
-    const struct backend_info *info = &model->backend->info;
     int n_tokens = request->n_prompt + request->n_new - 1;
-    int n_pages = cache_pages_for(n_tokens);
 
-    if (n_pages > model->n_pages)
-        return error_set(err, STATUS_TRY_LATER,
-                         "a sequence of %d tokens needs %zu bytes of KV memory, and there is room "
-                         "for %d tokens; raise --kv-memory or lower --max-new-tokens",
-                         n_tokens + 1, (size_t)n_pages * info->page_bytes + info->state_bytes,
-                         model->n_pages * PAGE_TOKENS);
+    if (n_tokens > room_in_tokens(engine->model))
+        return refuse_too_long(engine->model, n_tokens, err);
     scheduler_take(&engine->scheduler, sequence_new(request, owner));
     return 0;
 }

@@ -25,7 +25,7 @@ struct engine_model {
     int n_pages;
     int n_window_pages; /* 0 for a model without windows */
     int n_states;       /* 0 for a model without recurrent layers */
-    int n_idle_pages;   /* unused prefixes to keep before more memory is touched */
+    int n_idle_pages;   /* unused prefixes to keep in each pool before more memory is touched */
     struct plan_cost cost;
 };
 

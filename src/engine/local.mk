@@ -7,3 +7,4 @@ libalign_a_SOURCES += src/engine/pages.c src/engine/pages.h
 libalign_a_SOURCES += src/engine/scheduler.c src/engine/scheduler.h
 libalign_a_SOURCES += src/engine/sequence.c src/engine/sequence.h
 libalign_a_SOURCES += src/engine/step.c src/engine/step.h
+libalign_a_SOURCES += src/engine/window.c src/engine/window.h

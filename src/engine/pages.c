@@ -13,19 +13,25 @@ enum {
 
 struct page {
     int n_holders;
+    bool kept;
     uint64_t prefix; /* the one that this page ends, or PREFIX_EMPTY if it is not in the index */
     uint64_t parent;
     int32_t tokens[PAGE_TOKENS];
     int32_t next_in_bucket;
-    int32_t older, newer; /* in the idle list; `newer` also links the blank list */
+    int32_t older, newer; /* in an idle list; `newer` also links the blank list */
+};
+
+/* Pages that are in the index though nobody holds them. */
+struct idle_list {
+    int32_t oldest, newest;
+    int n, max;
 };
 
 struct pages {
     struct page *all; /* [n_pages]; those from n_opened on have never been touched */
     int n_pages, n_opened, n_held;
     int32_t blank; /* pages that hold nothing of value */
-    int32_t oldest_idle, newest_idle;
-    int n_idle, max_idle;
+    struct idle_list idle, kept;
     bool scatter;
     int32_t *buckets; /* [n_buckets], a power of two that grows with n_opened */
     int n_buckets;
@@ -72,25 +78,32 @@ static void index_resize(struct pages *pages, int n_buckets)
             index_add(pages, id);
 }
 
+static struct idle_list *list_of(struct pages *pages, int32_t id)
+{
+    return pages->all[id].kept ? &pages->kept : &pages->idle;
+}
+
 static void idle_append(struct pages *pages, int32_t id)
 {
+    struct idle_list *list = list_of(pages, id);
     struct page *page = &pages->all[id];
 
-    page->older = pages->newest_idle;
+    page->older = list->newest;
     page->newer = PAGE_NONE;
-    *(page->older == PAGE_NONE ? &pages->oldest_idle : &pages->all[page->older].newer) = id;
-    pages->newest_idle = id;
-    pages->n_idle++;
+    *(page->older == PAGE_NONE ? &list->oldest : &pages->all[page->older].newer) = id;
+    list->newest = id;
+    list->n++;
 }
 
 static void idle_remove(struct pages *pages, int32_t id)
 {
+    struct idle_list *list = list_of(pages, id);
     int32_t older = pages->all[id].older;
     int32_t newer = pages->all[id].newer;
 
-    *(older == PAGE_NONE ? &pages->oldest_idle : &pages->all[older].newer) = newer;
-    *(newer == PAGE_NONE ? &pages->newest_idle : &pages->all[newer].older) = older;
-    pages->n_idle--;
+    *(older == PAGE_NONE ? &list->oldest : &pages->all[older].newer) = newer;
+    *(newer == PAGE_NONE ? &list->newest : &pages->all[newer].older) = older;
+    list->n--;
 }
 
 static void blank_push(struct pages *pages, int32_t id)
@@ -111,16 +124,28 @@ static void open_more(struct pages *pages)
         index_resize(pages, pages->n_buckets * 2);
 }
 
-static void evict_oldest(struct pages *pages)
+static void evict_oldest(struct pages *pages, const struct idle_list *list)
 {
-    int32_t id = pages->oldest_idle;
+    int32_t id = list->oldest;
 
     idle_remove(pages, id);
     index_remove(pages, id);
     blank_push(pages, id);
 }
 
-struct pages *pages_new(int n_pages, int n_idle, bool scatter)
+static void make_blank(struct pages *pages)
+{
+    bool all_opened = pages->n_opened == pages->n_pages;
+
+    if (pages->idle.n > (all_opened ? 0 : pages->idle.max))
+        evict_oldest(pages, &pages->idle);
+    else if (pages->kept.n > (all_opened ? 0 : pages->kept.max))
+        evict_oldest(pages, &pages->kept);
+    else
+        open_more(pages);
+}
+
+struct pages *pages_new(int n_pages, int n_idle, int n_kept, bool scatter)
 {
     struct pages *pages = xmalloc(sizeof *pages);
 
@@ -128,9 +153,8 @@ struct pages *pages_new(int n_pages, int n_idle, bool scatter)
         .all = xcalloc((size_t)n_pages, sizeof *pages->all),
         .n_pages = n_pages,
         .blank = PAGE_NONE,
-        .oldest_idle = PAGE_NONE,
-        .newest_idle = PAGE_NONE,
-        .max_idle = n_idle,
+        .idle = {.oldest = PAGE_NONE, .newest = PAGE_NONE, .max = n_idle},
+        .kept = {.oldest = PAGE_NONE, .newest = PAGE_NONE, .max = n_kept},
         .scatter = scatter,
     };
     index_resize(pages, SCATTER_BLOCK);
@@ -154,17 +178,14 @@ int pages_n_available(const struct pages *pages)
 int32_t pages_take(struct pages *pages)
 {
     assert(pages_n_available(pages) > 0);
-    if (pages->blank == PAGE_NONE) {
-        if (pages->n_idle > pages->max_idle || pages->n_opened == pages->n_pages)
-            evict_oldest(pages);
-        else
-            open_more(pages);
-    }
+    if (pages->blank == PAGE_NONE)
+        make_blank(pages);
 
     int32_t id = pages->blank;
 
     pages->blank = pages->all[id].newer;
     pages->all[id].n_holders = 1;
+    pages->all[id].kept = false;
     pages->n_held++;
     return id;
 }
@@ -186,6 +207,11 @@ void pages_release(struct pages *pages, int32_t page)
         blank_push(pages, page);
     else
         idle_append(pages, page);
+}
+
+void pages_keep(struct pages *pages, int32_t page)
+{
+    pages->all[page].kept = true;
 }
 
 int32_t pages_find(const struct pages *pages, uint64_t *prefix, const int32_t *tokens)

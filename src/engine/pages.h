@@ -12,9 +12,14 @@
 
 struct pages;
 
+static inline int pages_for(int n_tokens)
+{
+    return (n_tokens + PAGE_TOKENS - 1) / PAGE_TOKENS;
+}
+
 /* A page that was never used is taken only when no used one is free and at most N_IDLE prefixes
- * are lying unused, so the memory touched follows the pages in use. */
-struct pages *pages_new(int n_pages, int n_idle, bool scatter);
+ * are lying unused, besides N_KEPT kept ones, so the memory touched follows the pages in use. */
+struct pages *pages_new(int n_pages, int n_idle, int n_kept, bool scatter);
 void pages_free(struct pages *pages);
 
 /* Pages that nobody holds, idle prefixes included. */
@@ -24,6 +29,9 @@ int pages_n_available(const struct pages *pages);
 int32_t pages_take(struct pages *pages);
 void pages_retain(struct pages *pages, int32_t page);
 void pages_release(struct pages *pages, int32_t page);
+
+/* Once nobody holds PAGE, which somebody does now, other idle pages are evicted before it. */
+void pages_keep(struct pages *pages, int32_t page);
 
 /* The page that extends *PREFIX by TOKENS[PAGE_TOKENS], or PAGE_NONE. Advances *PREFIX if found. */
 int32_t pages_find(const struct pages *pages, uint64_t *prefix, const int32_t *tokens);

@@ -126,9 +126,24 @@ static int n_rows_due(const struct scheduler *scheduler)
     return (int)MIN(n_rows, (int64_t)config->prefill_chunk + scheduler->n_running);
 }
 
+/* Whether grow_running is sure to preempt nobody. */
+static bool all_can_grow(const struct scheduler *scheduler)
+{
+    const struct cache *cache = &scheduler->cache;
+    int n_missing = 0;
+
+    for (int i = 0; i < scheduler->n_running; i++) {
+        const struct sequence *sequence = scheduler->running[i];
+
+        n_missing += context_n_missing(&sequence->context, cache, sequence_n_runnable(sequence));
+    }
+    return scheduler->n_running <= pages_n_available(cache->pages) &&
+           n_missing <= pages_n_available(cache->windows.pages);
+}
+
 bool scheduler_can_run_ahead(const struct scheduler *scheduler)
 {
-    if (pages_n_available(scheduler->cache.pages) < scheduler->n_running ||
+    if (!all_can_grow(scheduler) ||
         drafter_spare_rows(scheduler->drafter, n_rows_due(scheduler)) > 0)
         return false;
     for (int i = 0; i < scheduler->n_running; i++)
@@ -137,7 +152,7 @@ bool scheduler_can_run_ahead(const struct scheduler *scheduler)
     return true;
 }
 
-/* Gives each sequence the page that its next row needs. Preemption happens here, before the step
+/* Gives each sequence the pages that its next rows need. Preemption happens here, before the step
  * has a span, and never with a step in flight: see scheduler_can_run_ahead. */
 static void grow_running(struct scheduler *scheduler)
 {
@@ -174,6 +189,16 @@ static struct span add_span(struct scheduler *scheduler, struct step *step,
     return span;
 }
 
+/* A draft is not worth a preemption. The row after it must be in reach too, since a recurrent model
+ * runs that one together with the accepted tokens. */
+static bool make_room_for_draft(struct scheduler *scheduler, struct sequence *sequence)
+{
+    int n_tokens = sequence_n_runnable(sequence) + sequence->n_draft;
+
+    return n_tokens < context_reach(&sequence->context, &scheduler->cache) &&
+           context_grow(&sequence->context, &scheduler->cache, n_tokens);
+}
+
 static int add_decoding(struct scheduler *scheduler, struct step *step, struct error *err)
 {
     int n_spare_rows = drafter_spare_rows(scheduler->drafter, n_rows_due(scheduler));
@@ -190,10 +215,7 @@ static int add_decoding(struct scheduler *scheduler, struct step *step, struct e
 
         if (!is_decoding(sequence))
             continue;
-        /* A draft is not worth a preemption. */
-        if (sequence->n_draft > 0 &&
-            !context_grow(&sequence->context, &scheduler->cache,
-                          sequence_n_runnable(sequence) + sequence->n_draft))
+        if (sequence->n_draft > 0 && !make_room_for_draft(scheduler, sequence))
             drafter_settle(scheduler->drafter, sequence, 0, 0);
         add_span(scheduler, step, sequence, n_rows_behind(sequence), sequence->n_draft);
     }
@@ -207,7 +229,7 @@ static void add_prefill(struct scheduler *scheduler, struct step *step, struct s
     int n_behind = n_rows_behind(sequence);
     int n_rows = MIN(MIN(n_behind, budget->n_rows), n_before_pick + budget->n_picks);
 
-    n_rows = context_rows_to_fork(&sequence->context, n_rows);
+    n_rows = context_cut_span(&sequence->context, &scheduler->cache, n_rows);
     /* A newcomer waits until the prompts before it have been laid down, so as to share them. */
     if (n_rows < n_behind)
         budget->admitting = false;

@@ -10,9 +10,9 @@ struct kv_demand {
     uint64_t max_bytes; /* that may be used */
 };
 
-/* Sets n_pages, n_states and n_idle_pages of the loaded MODELS, the first of which is the model
+/* Sets the numbers of pages and states of the loaded MODELS, the first of which is the model
  * itself, and *OUT to their bytes: no more than all slots could fill. Fails with status 75 if not
- * even one page fits. */
+ * even one page of each pool fits. */
 int kv_budget_divide(uint64_t *out, struct engine_model *models, int n_models,
                      const struct kv_demand *demand, struct error *err);
 

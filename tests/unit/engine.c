@@ -3,8 +3,10 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "engine/ngram.h"
+#include "engine/window.h"
 #include "tests/unit/fake_backend.h"
 #include "tests/unit/unit.h"
 
@@ -31,9 +33,10 @@ struct job {
 struct trial {
     struct engine_config config;
     struct fake_options fake;
+    int draft_window; /* the draft model's; it has as many pages for it as the model, or one */
     struct job jobs[MAX_JOBS];
     int n_jobs;
-    int n_touched;
+    int n_touched, n_window_touched;
 };
 
 static struct dice dice;
@@ -124,6 +127,8 @@ static struct engine_stats run(struct trial *trial, int burst)
     struct engine_model draft;
 
     draft_options.forgetful = true;
+    draft_options.window = trial->draft_window;
+    draft_options.n_window_pages = trial->draft_window > 0 ? MAX(trial->fake.n_window_pages, 1) : 0;
     fake_open(&model, &config, &trial->fake);
     fake_open(&draft, &config, &draft_options);
     for (int i = 0; i < config.n_stages; i++)
@@ -148,6 +153,7 @@ static struct engine_stats run(struct trial *trial, int burst)
     struct engine_stats stats = *engine_stats(engine);
 
     trial->n_touched = fake_pages_touched(&model);
+    trial->n_window_touched = fake_window_pages_touched(&model);
     engine_free(engine);
     backend_close(model.backend);
     backend_close(draft.backend);
@@ -196,7 +202,14 @@ static void choose_random_settings(struct trial *trial)
     trial->fake.free_rows = 1 + below(40);
 }
 
-TEST(no_setting_changes_a_token)
+static void choose_random_windows(struct trial *trial)
+{
+    trial->fake.window = 1 + below(below(2) ? 40 : 150);
+    trial->fake.n_window_pages = window_min_pages(trial->fake.window) + below(below(2) ? 4 : 60);
+    trial->draft_window = below(3) ? 1 + below(60) : 0;
+}
+
+static void run_random_trials(bool with_windows)
 {
     struct engine_stats total = {0};
 
@@ -205,6 +218,8 @@ TEST(no_setting_changes_a_token)
 
         dice.state = seed;
         choose_random_settings(trial);
+        if (with_windows)
+            choose_random_windows(trial);
         for (int n = 1 + below(24); n > 0; n--)
             add_random_job(trial);
 
@@ -217,6 +232,57 @@ TEST(no_setting_changes_a_token)
     assert_true(total.n_preemptions > 100);
     assert_true(total.shared_prompt_tokens > 10000);
     assert_true(total.accepted_draft_tokens > 1000);
+}
+
+TEST(no_setting_changes_a_token)
+{
+    run_random_trials(false);
+}
+
+TEST(no_setting_takes_a_key_from_a_sliding_window)
+{
+    run_random_trials(true);
+}
+
+TEST(a_long_sequence_runs_in_the_pages_of_its_window)
+{
+    struct trial *trial = new_trial();
+
+    /* Positions 15 to 32 lie in three pages. */
+    trial->fake.window = 18;
+    trial->fake.n_window_pages = 3;
+    add_job(trial, MAX_PROMPT, 0, MAX_NEW);
+    assert_int_equal(run(trial, 1).n_rows, MAX_PROMPT + MAX_NEW - 1);
+}
+
+TEST(pages_behind_the_window_are_used_again_though_there_are_more)
+{
+    struct trial *trial = new_trial();
+
+    trial->fake.window = 17;
+    trial->fake.n_window_pages = 1024;
+    trial->fake.n_idle_pages = 0;
+    add_job(trial, 1, 0, MAX_NEW);
+    assert_int_equal(run(trial, 1).peak_kv_bytes, 4 + 2 * FAKE_WINDOW_PAGE_BYTES);
+    assert_int_equal(trial->n_window_touched, 2);
+}
+
+TEST(a_prefix_is_shared_after_the_window_has_left_it_behind)
+{
+    for (int burst = 1; burst <= 20; burst += 19) {
+        struct trial *trial = new_trial();
+
+        trial->config.n_slots = 2;
+        trial->config.prefill_chunk = 16;
+        trial->fake.window = 20;
+        trial->fake.n_window_pages = 1024;
+        trial->fake.n_idle_pages = 0;
+        for (int i = 0; i < 20; i++)
+            add_job(trial, MAX_PROMPT, 70, 30 + i);
+
+        /* The first is admitted alone if they come one by one, and nothing tells it of the fork. */
+        assert_int_equal(run(trial, burst).shared_prompt_tokens, (burst == 1 ? 18 : 19) * 64);
+    }
 }
 
 TEST(prompts_admitted_in_one_step_share_their_prefix)
@@ -401,6 +467,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_setting_changes_a_token),
+        cmocka_unit_test(no_setting_takes_a_key_from_a_sliding_window),
+        cmocka_unit_test(a_long_sequence_runs_in_the_pages_of_its_window),
+        cmocka_unit_test(pages_behind_the_window_are_used_again_though_there_are_more),
+        cmocka_unit_test(a_prefix_is_shared_after_the_window_has_left_it_behind),
         cmocka_unit_test(prompts_admitted_in_one_step_share_their_prefix),
         cmocka_unit_test(a_recurrent_model_shares_a_prefix_through_a_snapshot),
         cmocka_unit_test(a_fork_that_was_not_foreseen_gets_a_snapshot_the_second_time),

@@ -14,9 +14,10 @@ struct fake {
     struct backend backend;
     struct fake_options options;
     struct backend_limits limits;
-    int32_t *slots;   /* [page][PAGE_TOKENS]: the token that was stored */
-    uint64_t *states; /* [n_states] */
-    int n_touched;
+    int32_t *slots;         /* [page][PAGE_TOKENS]: the token that was stored */
+    uint64_t *states;       /* [n_states] */
+    uint64_t *window_slots; /* [page][PAGE_TOKENS]: a hash of the sequence up to that position */
+    int n_touched, n_window_touched;
     struct pick_result *results[2];
     int n_results[2];
     int n_submitted, n_waited;
@@ -89,6 +90,29 @@ static int32_t *slot_of(struct fake *fake, const struct span *span, int position
     assert_in_range(page, 0, fake->options.n_pages - 1);
     fake->n_touched = MAX(fake->n_touched, page + 1);
     return &fake->slots[page * PAGE_TOKENS + position % PAGE_TOKENS];
+}
+
+static uint64_t *window_slot_of(struct fake *fake, const struct span *span, int position)
+{
+    int32_t page = span->window_pages[position / PAGE_TOKENS];
+
+    assert_in_range(page, 0, fake->options.n_window_pages - 1);
+    fake->n_window_touched = MAX(fake->n_window_touched, page + 1);
+    return &fake->window_slots[page * PAGE_TOKENS + position % PAGE_TOKENS];
+}
+
+/* Stores the span's rows in the layer with a window, or checks all the keys that they see there. */
+static void visit_window(struct fake *fake, const struct span *span, bool store)
+{
+    struct view view = {0};
+
+    for (int position = 0; position < span->position + span->n_rows; position++) {
+        see(&view, *slot_of(fake, span, position));
+        if (store && position >= span->position)
+            *window_slot_of(fake, span, position) = view.keys;
+        if (!store && position > span->position - fake->options.window)
+            assert_int_equal(*window_slot_of(fake, span, position), view.keys);
+    }
 }
 
 static int32_t resolve(const struct fake *fake, int32_t token)
@@ -165,6 +189,9 @@ static int fake_submit(struct backend *backend, const struct batch *batch, struc
         for (int i = 0; i < span->n_rows; i++)
             *slot_of(fake, span, span->position + i) =
                 resolve(fake, batch->tokens[span->first_row + i]);
+    for (int pass = 0; pass < 2 && fake->options.window > 0; pass++)
+        for (int i = 0; i < batch->n_spans; i++)
+            visit_window(fake, &batch->spans[i], pass == 0);
     for (int i = 0; i < batch->n_spans; i++)
         n_picked =
             run_span(fake, batch, &batch->spans[i], n_picked, fake->results[fake->n_submitted % 2]);
@@ -189,6 +216,7 @@ static void fake_close(struct backend *backend)
 
     assert_int_equal(fake->n_waited, fake->n_submitted);
     free(fake->slots);
+    free(fake->window_slots);
     free(fake->states);
     free(fake->results[0]);
     free(fake->results[1]);
@@ -206,9 +234,12 @@ void fake_open(struct engine_model *model, const struct engine_config *config,
     fake->backend.info.max_in_flight = options->max_in_flight;
     fake->backend.info.free_rows = options->free_rows;
     fake->backend.info.page_bytes = 1;
+    fake->backend.info.window = options->window;
+    fake->backend.info.window_page_bytes = options->window > 0 ? FAKE_WINDOW_PAGE_BYTES : 0;
     fake->options = *options;
     fake->limits = engine_limits(config, MAX_POSITIONS, 0);
     fake->slots = xcalloc((size_t)options->n_pages * PAGE_TOKENS, sizeof *fake->slots);
+    fake->window_slots = xcalloc((size_t)options->n_window_pages * PAGE_TOKENS, sizeof(uint64_t));
     fake->states = xcalloc((size_t)options->n_states, sizeof *fake->states);
     for (int i = 0; i < 2; i++)
         fake->results[i] = xcalloc((size_t)fake->limits.max_picks, sizeof *fake->results[i]);
@@ -217,6 +248,7 @@ void fake_open(struct engine_model *model, const struct engine_config *config,
         .n_vocab = FAKE_VOCAB,
         .limits = fake->limits,
         .n_pages = options->n_pages,
+        .n_window_pages = options->n_window_pages,
         .n_states = options->n_states,
         .n_idle_pages = options->n_idle_pages,
         .cost = {.token_flops = 1e9, .read_bytes = options->forgetful ? 1e8 : 1e9},
@@ -226,4 +258,9 @@ void fake_open(struct engine_model *model, const struct engine_config *config,
 int fake_pages_touched(const struct engine_model *model)
 {
     return ((const struct fake *)model->backend)->n_touched;
+}
+
+int fake_window_pages_touched(const struct engine_model *model)
+{
+    return ((const struct fake *)model->backend)->n_window_touched;
 }

@@ -8,19 +8,22 @@
 
 enum {
     FAKE_VOCAB = 23,
-    FAKE_POISON = FAKE_VOCAB - 1 /* makes all later logits invalid */
+    FAKE_POISON = FAKE_VOCAB - 1, /* makes all later logits invalid */
+    FAKE_WINDOW_PAGE_BYTES = 1000 /* a page of the other pool has 1 */
 };
 
 struct fake_options {
     int n_pages, n_states, n_idle_pages, max_in_flight, free_rows;
-    bool forgetful; /* as a draft model: right only where the last token decides */
+    int window, n_window_pages; /* of a second layer, which checks each key that it sees */
+    bool forgetful;             /* as a draft model: right only where the last token decides */
 };
 
 void fake_open(struct engine_model *model, const struct engine_config *config,
                const struct fake_options *options);
 
-/* One more than the highest page that was written. */
+/* One more than the highest page that was written, in each pool. */
 int fake_pages_touched(const struct engine_model *model);
+int fake_window_pages_touched(const struct engine_model *model);
 
 /* What follows TOKENS[N], worked out from them alone. */
 struct pick_result fake_expect(const int32_t *tokens, int n, const struct engine_request *request,
