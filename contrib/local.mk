@@ -1,3 +1,15 @@
+# The version is worked out at every make, and compiled again only when it has changed.
+libalign_a_SOURCES += src/base/version.c src/base/version.h
+EXTRA_DIST += contrib/version
+BUILT_SOURCES += version.inc
+CLEANFILES += version.inc
+print_version = $(top_srcdir)/contrib/version $(PACKAGE_VERSION)
+.PHONY: always
+src/base/version.$(OBJEXT): version.inc
+version.inc: always
+	@new=\"$$($(print_version))\" && { echo "$$new" | cmp -s - $@ || echo "$$new" >$@; }
+dist-hook:
+	$(AM_V_GEN)$(print_version) >$(distdir)/.tarball-version
 
 # For benchmarks; not installed.
 noinst_PROGRAMS += random-checkpoint

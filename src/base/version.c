@@ -1,0 +1,5 @@
+#include "base/version.h"
+
+const char align_version[] =
+#include "version.inc"
+    ;
