@@ -1,5 +1,5 @@
 #include "base/version.h"
 
 const char align_version[] =
-#include "version.inc"
+#include <version.inc>
     ;
