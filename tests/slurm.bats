@@ -37,7 +37,9 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=1
 SlurmdParameters=config_overrides
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=4
+# Some sites requeue what fails: here, a run that cannot open its input.
+RequeueExit=66
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 Features=fast
 PartitionName=main Nodes=localhost State=UP
 END
     # Nothing here uses cgroups, but the plugin for version 2 would call on systemd.
@@ -144,4 +146,48 @@ finishes_as_a_single_run() {
     wait_until queue_is_empty
     same_results out.jsonl single.jsonl
     assert_equal "$(summary_of out.jsonl .n_reused)" 9
+}
+
+# job_fields JOB NAME...: as scontrol shows them.
+job_fields() {
+    local IFS='|'
+
+    scontrol show job "$1" | grep -Eo "\<(${*:2})=[^ ]*" | sort -u | paste -sd ' '
+}
+
+@test "the merge shares the shards' folder, time and constraints, but not their resources" {
+    mkdir '100%j'
+    mv prompts.jsonl '100%j'
+    SBATCH_EXCLUSIVE=exclusive SBATCH_ARRAY_INX=0-3 "$SHARE/slurm-run" 2 out.jsonl -QHp main \
+        --chd '100%j' -t 7 --constraint=fast -c2 --comment=a --merge=--comment=b \
+        -- --device cpu "${RUN_OPTIONS[@]}" >ids
+    read -r array merge <ids
+    assert_equal "$(job_fields "$array" Comment Features NumCPUs OverSubscribe TimeLimit)" \
+        'Comment=a Features=fast NumCPUs=2 OverSubscribe=NO TimeLimit=00:07:00'
+    assert_equal "$(job_fields "$merge" ArrayJobId Comment Features NumCPUs OverSubscribe TimeLimit)" \
+        'Comment=b Features=fast NumCPUs=1 OverSubscribe=OK TimeLimit=00:07:00'
+
+    scontrol release "$array"
+    wait_until queue_is_empty
+    same_results '100%j/out.jsonl' single.jsonl
+    [[ -f 100%j/out.jsonl.shards/1.log && ! -e out.jsonl.shards ]]
+}
+
+@test "--test-only submits nothing, and --wait returns with the merged file" {
+    run -0 "$SHARE/slurm-run" 2 out.jsonl -p main --test-only -- --device cpu "${RUN_OPTIONS[@]}"
+    assert_contains "$output" 'to start at'
+    queue_is_empty
+
+    "$SHARE/slurm-run" 2 out.jsonl -p main --wait -- --device cpu "${RUN_OPTIONS[@]}"
+    same_results out.jsonl single.jsonl
+}
+
+@test "a task that is requeued and never finishes a row is cancelled, and so is the merge" {
+    rm prompts.jsonl
+    "$SHARE/slurm-run" 1 out.jsonl -p main -- --device cpu "${RUN_OPTIONS[@]}" >ids
+    read -r array merge <ids
+    wait_until queue_is_empty
+    assert_equal "$(job_fields "$array" JobState Restarts)" 'JobState=CANCELLED Restarts=3'
+    assert_equal "$(job_fields "$merge" JobState)" JobState=CANCELLED
+    assert_contains "$(<out.jsonl.shards/0.log)" 'ran 3 times and finished no row'
 }

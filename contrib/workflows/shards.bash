@@ -12,6 +12,14 @@ fail() {
     exit "$1"
 }
 
+# result_keys FILE...: a line for each completion or score, which two rows share if one can stand
+# for the other.  Not by jq, which would stop at a torn line.
+result_keys() {
+    local row='^\{"row_type":"[a-z]+",("index":[0-9]+,"sample":[0-9]+),"rid":"[^"]*"(,"request":"[^"]*")'
+
+    { LC_ALL=C grep -Eahos -e "$row" -- "$@" || true; } | sed -E "s/$row/\1\2/"
+}
+
 # become_shard FOLDER I N ARGUMENT...: replaces the shell with align-generate, which goes on from
 # the rows in FOLDER, also from those of a run with another N.  Error rows are left to the merge.
 become_shard() {
