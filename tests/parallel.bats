@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# parallel-run.  Other hosts are played by a stand-in for ssh, which opens no connection.
+# parallel-run.  Other hosts are played by a stand-in for ssh; tests/sshd.bats has the real one.
 # A host's name says what is special about it.
 
 load helpers
@@ -68,4 +68,11 @@ END
     run -2 "$SHARE/parallel-run" : cpu out.jsonl "${RUN_OPTIONS[@]}"
     "$SHARE/parallel-run" : cpu out.jsonl "${RUN_OPTIONS[@]}" --allow-errors
     assert_equal "$(summary_of out.jsonl '[.n_errors, .n_reused]')" '[1,12]'
+}
+
+@test "with every host down, shards of an earlier run are not taken for a result" {
+    "$SHARE/parallel-run" : cpu out.jsonl "${RUN_OPTIONS[@]}"
+    rm out.jsonl
+    run -1 "$SHARE/parallel-run" down.invalid cpu out.jsonl "${RUN_OPTIONS[@]}"
+    [[ ! -e out.jsonl ]]
 }
