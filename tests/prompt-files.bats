@@ -15,10 +15,11 @@ tokenize() {
     align-tokenize --tokenizer "$FIXTURES/llama" "$@"
 }
 
+# reads_as_clean FILE [OPTION...]
 reads_as_clean() {
-    tokenize "$1" | cmp - expected
-    tokenize <"$1" | cmp - expected
-    dd if="$1" bs=1 status=none | tokenize | cmp - expected
+    tokenize "$@" | cmp - expected
+    tokenize "${@:2}" <"$1" | cmp - expected
+    dd if="$1" bs=1 status=none | tokenize "${@:2}" | cmp - expected
 }
 
 # The file is refused, and the command in the message turns it into the clean one.
@@ -35,9 +36,14 @@ converts_as_told() {
     { printf '\xef\xbb\xbf' && sed 's/$/\r\n\r/' clean.jsonl; } | head -c -4 >windows.jsonl
     iconv -f UTF-8 -t UTF-16 array.JSON >powershell.json
     iconv -f UTF-8 -t UTF-16BE clean.jsonl >unmarked.ndjson
-    for file in pretty.json array.JSON windows.jsonl powershell.json unmarked.ndjson; do
+    for file in pretty.json array.JSON windows.jsonl powershell.json; do
         reads_as_clean "$file"
     done
+    reads_as_clean unmarked.ndjson --encoding utf-16be
+    run -65 tokenize unmarked.ndjson
+    assert_contains "$output" 'unmarked.ndjson: line 1 has a raw NUL'
+    assert_contains "$output" --encoding
+    run -64 tokenize --encoding klingon clean.jsonl
 }
 
 @test "a bad record is an error row in its place, and a message with its line and cause" {
@@ -60,18 +66,54 @@ converts_as_told() {
     assert_equal "$output" ""
 }
 
-@test "an archive is refused with a command that unpacks it" {
-    need_command gzip tar
-    gzip <clean.jsonl >"it's packed.jsonl"
-    converts_as_told "it's packed.jsonl" gzip
-    tar -cf prompts.tar clean.jsonl
-    converts_as_told prompts.tar "a tar archive"
+@test "compressed files are read, also when joined by cat, and a cut one is an error" {
+    need_command gzip zstd xz bzip2
+    local tool size n
+    for tool in gzip zstd xz bzip2; do
+        head -n 1 clean.jsonl | "$tool" >first
+        tail -n 1 clean.jsonl | "$tool" | cat first - >packed
+        reads_as_clean packed
+        size=$(wc -c <first)
+        for n in 10 $((size / 2)) $((size - 1)) $((size + 3)) $(($(wc -c <packed) - 1)); do
+            head -c "$n" packed >cut.jsonl
+            run -65 align-tokenize --records cut.jsonl
+            assert_contains "$output" "cut.jsonl: the $tool archive is cut short"
+        done
+        "$tool" </dev/null >empty
+        run -65 align-tokenize --records empty
+        assert_contains "$output" "no records"
+    done
 }
 
-@test "a table is refused with a command that converts it" {
-    need_command python3
+@test "a tar archive is refused with a command that unpacks it" {
+    need_command gzip tar
+    tar -czf "it's packed.tgz" clean.jsonl
+    converts_as_told "it's packed.tgz" "a tar archive"
+}
+
+@test "a table gives the requests of the clean file" {
+    need_command gzip
     printf '\xef\xbb\xbfquestion,id\r\n"café, ""2/3""?",007\r\n"😀\nb",8\r\n' >table.csv
-    converts_as_told table.csv "a CSV table"
+    reads_as_clean table.csv --input-format csv
+    gzip <table.csv >TABLE.CSV.GZ
+    tokenize TABLE.CSV.GZ | cmp - expected
     printf 'question\tid\r\n"café, ""2/3""?"\t007\r\n"😀\nb"\t8\r\n' | iconv -f UTF-8 -t UTF-16 >excel.txt
-    converts_as_told excel.txt "--input-format txt"
+    reads_as_clean excel.txt --input-format tsv
+}
+
+@test "--records gives plain JSON Lines without a checkpoint" {
+    jq -s . clean.jsonl | align-tokenize --records | cmp - clean.jsonl
+    printf 'Query;n\ncaf\xe9;01\na;b;c\n' >table.csv
+    run -2 --separate-stderr align-tokenize --records --encoding latin1 table.csv
+    assert_equal "$(jq -c '.code // .' <<<"$output")" $'{"Query":"café","n":"01"}\n"malformed_csv"'
+    assert_contains "$stderr" "table.csv:3: the row has 3 cells"
+    run -64 align-tokenize --records --chat table.csv
+}
+
+@test "a pipe and a file give the same rows for damaged JSON" {
+    printf '%s\n' '{"prompt":"one' 'two"}' '{"prompt":' '{"prompt":"a"}' '{"a":1} x' '  "more"' '"b"' >torn.jsonl
+    run -2 --separate-stderr align-tokenize --records torn.jsonl
+    assert_equal "$(jq -sc 'map(.code? // .)' <<<"$output")" \
+        '["malformed_json","malformed_json",{"prompt":"a"},"malformed_json","b"]'
+    assert_equal "$(dd if=torn.jsonl status=none | align-tokenize --records)" "$output"
 }

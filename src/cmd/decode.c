@@ -57,7 +57,7 @@ int decode_record(struct buffer *line, const struct prompt_record *record,
 
     if (record->code)
         return fail(line, record, record->code, record->message, err);
-    if (json_is_absent(json_get(record->value, "token_ids")))
+    if (!tokenizer || json_is_absent(json_get(record->value, "token_ids")))
         buffer_append(line, record->input, record->input_length);
     else if (decode(&text, record->value, tokenizer, keep_special))
         write_with_text(line, record->value, &text);

@@ -3,10 +3,12 @@
 #include "base/utf8.h"
 #include "cmd/cli.h"
 #include "cmd/opt_output.h"
+#include "prompt/text_input.h"
 
 enum {
     OPTION_PROMPTS = 0x100,
     OPTION_INPUT_FORMAT,
+    OPTION_ENCODING,
     OPTION_FIELD,
     OPTION_LIMIT,
     OPTION_NO_SPECIAL_TOKENS,
@@ -24,8 +26,10 @@ static const struct argp_option table[] = {
     {"prompts", OPTION_PROMPTS, "FILE", 0,
      "Read records from FILE, as an operand does; - is stdin"},
     {"prompt", 'p', "TEXT", 0, "Take TEXT as one prompt; repeatable"},
-    {"input-format", OPTION_INPUT_FORMAT, "json|txt", 0,
+    {"input-format", OPTION_INPUT_FORMAT, "json|jsonl|txt|csv|tsv", 0,
      "How to read the files (default: by name, else by content)"},
+    {"encoding", OPTION_ENCODING, "NAME", 0,
+     "The encoding of files without a byte order mark (default: UTF-8)"},
     {"field", OPTION_FIELD, "NAME", 0, "The field of a record that holds its prompt"},
     {"limit", OPTION_LIMIT, "N", 0, "Keep the first N records"},
     {"no-special-tokens", OPTION_NO_SPECIAL_TOKENS, NULL, 0,
@@ -75,9 +79,18 @@ static void set_mode(struct request_options *request, enum request_mode mode)
     request->mode = mode;
 }
 
+static enum prompt_format parse_format(const char *name)
+{
+    static const char *const names[] = {"json", "jsonl", "txt", "csv", "tsv", NULL};
+    static const enum prompt_format formats[] = {PROMPT_FORMAT_JSON, PROMPT_FORMAT_JSONL,
+                                                 PROMPT_FORMAT_TXT, PROMPT_FORMAT_CSV,
+                                                 PROMPT_FORMAT_TSV};
+
+    return formats[cli_choice("--input-format", name, names)];
+}
+
 static error_t parse(int key, char *argument, struct argp_state *state)
 {
-    static const char *const formats[] = {"json", "txt", NULL};
     struct opt_prompt *options = state->input;
     struct request_options *request = &options->request;
 
@@ -93,12 +106,17 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         add_source(options, NULL, argument);
         break;
     case OPTION_INPUT_FORMAT:
-        request->input.format = cli_choice("--input-format", argument, formats) == 0
-                                    ? PROMPT_FORMAT_JSON
-                                    : PROMPT_FORMAT_TXT;
+        request->input.format = parse_format(argument);
+        break;
+    case OPTION_ENCODING:
+        if (!text_knows_encoding(argument))
+            cli_usage_error("--encoding: '%s' is unknown; iconv -l lists the names, such as "
+                            "WINDOWS-1252, LATIN1 and UTF-16LE",
+                            argument);
+        request->input.encoding = argument;
         break;
     case OPTION_FIELD:
-        request->field = argument;
+        request->field = request->input.field = argument;
         break;
     case OPTION_LIMIT:
         request->input.limit = (uint64_t)cli_integer("--limit", argument, 1, INT64_MAX);

@@ -13,6 +13,7 @@ struct options {
     struct opt_checkpoint checkpoint;
     struct opt_prompt prompt;
     const char *out;
+    bool records;
     bool decode;
     bool keep_special_tokens;
     bool stats;
@@ -29,7 +30,8 @@ struct run {
 };
 
 enum {
-    OPTION_DECODE = 0x100,
+    OPTION_RECORDS = 0x100,
+    OPTION_DECODE,
     OPTION_KEEP_SPECIAL_TOKENS,
     OPTION_STATS,
     OPTION_ALLOW_ERRORS,
@@ -37,6 +39,8 @@ enum {
 
 static const struct argp_option table[] = {
     {.doc = "Instead of requests:", .group = HELP_COMMAND},
+    {"records", OPTION_RECORDS, NULL, 0,
+     "Print the records themselves as JSON Lines; needs no checkpoint"},
     {"decode", OPTION_DECODE, NULL, 0, "Add text to the records that hold token_ids"},
     {"keep-special-tokens", OPTION_KEEP_SPECIAL_TOKENS, NULL, 0,
      "With --decode, show special tokens in the text"},
@@ -50,11 +54,14 @@ static void check_options(const struct options *options)
 {
     const struct request_options *request = &options->prompt.request;
     const struct chat_options *chat = &request->chat;
-    bool encodes = options->stats || request->mode != REQUEST_GENERATE || request->field ||
+    bool encodes = options->stats || request->mode != REQUEST_GENERATE ||
                    request->no_special_tokens || request->use_chat || chat->system ||
                    chat->template_path || chat->n_variables || chat->continue_final_message;
 
-    if (options->decode && encodes)
+    if (options->records && (options->decode || encodes))
+        cli_usage_error("--records does not go with --decode, --stats, --no-special-tokens or the "
+                        "chat and scoring options");
+    if (options->decode && (encodes || request->field))
         cli_usage_error("--decode does not go with --stats, --field, --no-special-tokens or the "
                         "chat and scoring options");
     if (options->keep_special_tokens && !options->decode)
@@ -70,6 +77,9 @@ static error_t parse(int key, char *argument __attribute__((unused)), struct arg
         state->child_inputs[0] = &options->checkpoint;
         state->child_inputs[1] = &options->out;
         state->child_inputs[2] = &options->prompt;
+        return 0;
+    case OPTION_RECORDS:
+        options->records = true;
         return 0;
     case OPTION_DECODE:
         options->decode = true;
@@ -174,7 +184,8 @@ static int encode(struct run *run, struct error *err)
     return result;
 }
 
-static int decode(struct run *run, struct error *err)
+/* For --records, which has no tokenizer, and --decode. */
+static int copy_records(struct run *run, struct error *err)
 {
     struct prompt_reader *reader;
     struct prompt_record record;
@@ -199,11 +210,12 @@ static int work(struct run *run, struct error *err)
 {
     const struct options *options = run->options;
 
-    if (opt_checkpoint_tokenizer_folder(&run->folder, &options->checkpoint, err) < 0 ||
+    if ((!options->records &&
+         opt_checkpoint_tokenizer_folder(&run->folder, &options->checkpoint, err) < 0) ||
         output_open(&run->output, options->out, err) < 0 ||
-        tokenizer_open(&run->tokenizer, run->folder, err) < 0)
+        (!options->records && tokenizer_open(&run->tokenizer, run->folder, err) < 0))
         return -1;
-    if ((options->decode ? decode(run, err) : encode(run, err)) < 0) {
+    if ((options->records || options->decode ? copy_records(run, err) : encode(run, err)) < 0) {
         output_flush(run->output, NULL); /* the rows before the fault are good */
         return -1;
     }

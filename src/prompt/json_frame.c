@@ -7,6 +7,7 @@ struct scanner {
     struct text_input *in;
     size_t at;
     size_t max_bytes;
+    bool is_one_line;
 };
 
 /* From after the opening quote to after the closing one. */
@@ -62,7 +63,7 @@ static enum frame_end scan_value(int *deepest, struct scanner *scan, int max_dep
     do {
         int byte = text_peek(scan->in, scan->at);
 
-        if (byte == TEXT_END)
+        if (byte == TEXT_END || byte == '\0' || (byte == '\n' && scan->is_one_line))
             return FRAME_BROKEN;
         if (++scan->at > scan->max_bytes)
             return FRAME_TOO_LARGE;
@@ -87,9 +88,10 @@ static enum frame_end scan_value(int *deepest, struct scanner *scan, int max_dep
     return FRAME_CLOSED;
 }
 
-struct json_frame json_frame(struct text_input *in, size_t max_bytes, int max_depth)
+struct json_frame json_frame(struct text_input *in, size_t max_bytes, int max_depth,
+                             bool is_one_line)
 {
-    struct scanner scan = {.in = in, .max_bytes = max_bytes};
+    struct scanner scan = {.in = in, .max_bytes = max_bytes, .is_one_line = is_one_line};
     struct json_frame frame = {.end = FRAME_BROKEN};
     int first = text_peek(in, 0);
 

@@ -6,6 +6,7 @@
 #ifndef ALIGN_PROMPT_JSON_FRAME_H
 #define ALIGN_PROMPT_JSON_FRAME_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "prompt/text_input.h"
@@ -24,7 +25,9 @@ struct json_frame {
     int depth;     /* the deepest nesting seen */
 };
 
-/* Frames the value at the start of IN, and consumes nothing. */
-struct json_frame json_frame(struct text_input *in, size_t max_bytes, int max_depth);
+/* Frames the value at the start of IN, and consumes nothing.  One that IS_ONE_LINE is broken by
+ * the end of that line. */
+struct json_frame json_frame(struct text_input *in, size_t max_bytes, int max_depth,
+                             bool is_one_line);
 
 #endif

@@ -1,4 +1,6 @@
+libalign_a_SOURCES += src/prompt/byte_input.c src/prompt/byte_input.h
 libalign_a_SOURCES += src/prompt/json_frame.c src/prompt/json_frame.h
+libalign_a_SOURCES += src/prompt/json_records.c
 libalign_a_SOURCES += src/prompt/prompt_file.c src/prompt/prompt_file.h
 libalign_a_SOURCES += src/prompt/prompt_sniff.c src/prompt/prompt_sniff.h
 libalign_a_SOURCES += src/prompt/prompts.c src/prompt/prompts.h
@@ -8,4 +10,6 @@ libalign_a_SOURCES += src/prompt/request_build.h
 libalign_a_SOURCES += src/prompt/request_field.c
 libalign_a_SOURCES += src/prompt/request_score.c
 libalign_a_SOURCES += src/prompt/request_source.c
+libalign_a_SOURCES += src/prompt/table.c
+libalign_a_SOURCES += src/prompt/table_row.c src/prompt/table_row.h
 libalign_a_SOURCES += src/prompt/text_input.c src/prompt/text_input.h

@@ -1,7 +1,7 @@
 #include "prompt/prompt_sniff.h"
 
 #include <ctype.h>
-#include <stdlib.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -25,10 +25,6 @@ static const struct binary_format {
     const char *name;
     const char *command; /* the file's name follows it */
 } binary_formats[] = {
-    {SIGNATURE(0, "\x1f\x8b"), "a gzip archive", "gzip -dc <"},
-    {SIGNATURE(0, "\x28\xb5\x2f\xfd"), "a zstd archive", "zstd -dc <"},
-    {SIGNATURE(0, "\xfd\x37zXZ\0"), "an xz archive", "xz -dc <"},
-    {SIGNATURE(3, "91AY&SY"), "a bzip2 archive", "bzip2 -dc <"},
     {SIGNATURE(257, "ustar\0"), "a tar archive", "tar -xOf"},
     {SIGNATURE(257, "ustar  \0"), "a tar archive", "tar -xOf"},
     {SIGNATURE(0, "PAR1\x15"), "a Parquet table", PANDAS("read_parquet")},
@@ -53,19 +49,39 @@ static const struct named_format {
     {".parquet", "a Parquet table", PANDAS("read_parquet")},
 };
 
+static bool ends_with(const char *path, size_t length, const char *end)
+{
+    return length >= strlen(end) && !strncasecmp(path + length - strlen(end), end, strlen(end));
+}
+
+/* In any case, and also before that of a compressed file. */
 static bool has_extension(const char *path, const char *extension)
 {
-    const char *dot = path ? strrchr(path, '.') : NULL;
+    static const char *const packed[] = {"", ".gz", ".gzip", ".zst", ".zstd", ".xz", ".bz2"};
+    size_t length = path ? strlen(path) : 0;
 
-    return dot && strcasecmp(dot, extension) == 0;
+    for (size_t i = 0; path && i < ARRAY_SIZE(packed); i++)
+        if (ends_with(path, length, packed[i]) &&
+            ends_with(path, length - strlen(packed[i]), extension))
+            return true;
+    return false;
 }
 
 enum prompt_format sniff_extension(const char *path)
 {
-    if (has_extension(path, ".json") || has_extension(path, ".jsonl") ||
-        has_extension(path, ".ndjson"))
-        return PROMPT_FORMAT_JSON;
-    return has_extension(path, ".txt") ? PROMPT_FORMAT_TXT : PROMPT_FORMAT_AUTO;
+    static const struct {
+        const char *extension;
+        enum prompt_format format;
+    } known[] = {
+        {".json", PROMPT_FORMAT_JSON},   {".jsonl", PROMPT_FORMAT_JSON},
+        {".ndjson", PROMPT_FORMAT_JSON}, {".txt", PROMPT_FORMAT_TXT},
+        {".csv", PROMPT_FORMAT_CSV},     {".tsv", PROMPT_FORMAT_TSV},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+        if (has_extension(path, known[i].extension))
+            return known[i].format;
+    return PROMPT_FORMAT_AUTO;
 }
 
 static void append_shell_word(struct buffer *out, const char *word)
@@ -89,8 +105,8 @@ static int refuse(const char *what, const char *command, const char *path, struc
     else
         buffer_append_string(&file, "FILE");
     error_format(err, STATUS_DATA,
-                 "this is %s, but prompts are JSON or text; convert it with: %s %s", what, command,
-                 file.data);
+                 "this is %s, but prompts are JSON, CSV or text; convert it with: %s %s", what,
+                 command, file.data);
     buffer_free(&file);
     return -1;
 }
@@ -113,8 +129,7 @@ int sniff_binary(const struct text_input *in, const char *path, struct error *er
             continue;
 
         /* A signature further in must not match text that quotes it. */
-        if (format->offset > 0 && memcmp(in->head, "BZh", 3) != 0 &&
-            !memchr(in->head, '\0', format->offset))
+        if (format->offset > 0 && !memchr(in->head, '\0', format->offset))
             continue;
         if (memcmp(in->head, "PK", 2) == 0 && refuse_by_name(path, err) < 0)
             return -1;
@@ -123,28 +138,10 @@ int sniff_binary(const struct text_input *in, const char *path, struct error *er
     return 0;
 }
 
-static int refuse_table(const struct text_input *in, char separator, const char *what,
-                        const char *path, struct error *err)
+/* The most frequent of the usual separators. */
+static char find_separator(const char *line, size_t length)
 {
-    const char delimiter[] = {separator, '\0'};
-    char *command =
-        xasprintf("python3 -c 'import csv, json, sys; csv.field_size_limit(1 << 30); "
-                  "[print(json.dumps(row)) for row in csv.DictReader("
-                  "open(sys.argv[1], encoding=\"%s\", newline=\"\"), delimiter=\"%s\")]'",
-                  in->unit_bytes == 1   ? "utf-8-sig"
-                  : in->unit_bytes == 2 ? "utf-16"
-                                        : "utf-32",
-                  separator == '\t' ? "\\t" : delimiter);
-
-    refuse(what, command, path, err);
-    free(command);
-    return -1;
-}
-
-/* The most frequent of the usual separators; FALLBACK if LINE has none. */
-static char find_separator(const char *line, size_t length, char fallback)
-{
-    char best = fallback;
+    char best = ',';
     size_t best_count = 0;
 
     for (const char *separator = ",;\t|"; *separator; separator++) {
@@ -158,14 +155,6 @@ static char find_separator(const char *line, size_t length, char fallback)
         }
     }
     return best;
-}
-
-static bool names_a_prompt(const char *name, size_t length)
-{
-    for (const char *const *field = prompt_fields; *field; field++)
-        if (strlen(*field) == length && strncasecmp(*field, name, length) == 0)
-            return true;
-    return false;
 }
 
 struct header {
@@ -188,15 +177,16 @@ static void add_column(struct header *header, const char *name, size_t length)
         identifier &= isalnum((unsigned char)name[i]) || name[i] == '_';
     header->n_columns++;
     header->n_identifiers += identifier;
-    header->has_prompt |= names_a_prompt(name, length);
+    header->has_prompt |= prompt_knows_column(name, length, NULL);
     header->has_prose |=
         length > MAX_COLUMN_NAME_BYTES || (length > 0 && strchr(".?!:", name[length - 1]));
 }
 
 /* A prompt may have commas too, so this asks for much: a column that we would take the prompt
- * from or, when nothing else says that the file is text, only bare identifiers. */
-static bool is_table_header(const char *line, size_t length, char separator, bool named_as_text)
+ * from, or only bare identifiers. */
+static bool is_table_header(const char *line, size_t length)
 {
+    char separator = find_separator(line, length);
     struct header header = {0};
     size_t start = 0;
 
@@ -208,23 +198,7 @@ static bool is_table_header(const char *line, size_t length, char separator, boo
     }
     if (header.n_columns < 2 || header.has_prose)
         return false;
-    return header.has_prompt || (!named_as_text && header.n_identifiers == header.n_columns);
-}
-
-static int refuse_tables(struct text_input *in, const char *path, struct error *err)
-{
-    size_t length = size_min(text_line_length(in, MAX_HEADER_BYTES), MAX_HEADER_BYTES);
-    bool tsv = has_extension(path, ".tsv");
-    char separator = find_separator(text_data(in), length, tsv ? '\t' : ',');
-
-    if (tsv || has_extension(path, ".csv"))
-        return refuse_table(in, separator, tsv ? "a TSV table" : "a CSV table", path, err);
-    if (is_table_header(text_data(in), length, separator,
-                        sniff_extension(path) == PROMPT_FORMAT_TXT))
-        return refuse_table(
-            in, separator, "a CSV or TSV table by its first line (if not, pass --input-format txt)",
-            path, err);
-    return refuse_by_name(path, err);
+    return header.has_prompt || header.n_identifiers == header.n_columns;
 }
 
 /* Text can start with a bracket too, as "[INST]" and "[1] Smith" do. */
@@ -251,29 +225,44 @@ static bool is_quoted_line(struct text_input *in, size_t at)
     return end > at + 1 && line[end - 1] == '"';
 }
 
+/* For a file that is not named as text or a table, and does not begin as JSON. */
+static int check_first_line(struct text_input *in, const char *path, struct error *err)
+{
+    size_t length = size_min(text_line_length(in, MAX_HEADER_BYTES), MAX_HEADER_BYTES);
+
+    if (is_table_header(text_data(in), length))
+        return error_set(err, STATUS_DATA,
+                         "the first line looks like the header of a table; say what this is with "
+                         "--input-format csv, tsv or txt");
+    if (refuse_by_name(path, err) < 0)
+        return -1;
+    if (memchr(text_data(in), '\0', length) && !utf8_is_valid(text_data(in), length))
+        return error_set(err, STATUS_DATA,
+                         "line %" PRIu64 " has a raw NUL; if this is UTF-16 without a byte order "
+                         "mark, pass --encoding UTF-16LE or UTF-16BE; if it is binary data, export "
+                         "it as JSON Lines",
+                         in->line);
+    return 0;
+}
+
 int sniff_format(enum prompt_format *out, struct text_input *in, const char *path,
                  struct error *err)
 {
     size_t at = text_span(in, 0, " \t", PROMPT_MAX_BYTES);
     int first = text_peek(in, at);
-    bool bracketed = first == '{' || (first == '[' && starts_array(in, at));
 
-    if (!bracketed && refuse_tables(in, path, err) < 0)
-        return -1;
     *out = sniff_extension(path);
-    if (*out != PROMPT_FORMAT_AUTO)
+    if (*out == PROMPT_FORMAT_TXT)
         return 0;
-    if (bracketed || (first == '"' && is_quoted_line(in, at))) {
+    if (first == '{' || (first == '[' && starts_array(in, at))) {
         *out = PROMPT_FORMAT_JSON;
         return 0;
     }
-
-    size_t length = size_min(text_line_length(in, MAX_HEADER_BYTES), MAX_HEADER_BYTES);
-
-    if (memchr(text_data(in), '\0', length) && !utf8_is_valid(text_data(in), length))
-        return error_set(err, STATUS_DATA,
-                         "this is binary data, but prompts are JSON or text; export it as JSON "
-                         "Lines");
-    *out = PROMPT_FORMAT_TXT;
+    if (*out == PROMPT_FORMAT_CSV || *out == PROMPT_FORMAT_TSV)
+        return 0;
+    if (check_first_line(in, path, err) < 0)
+        return -1;
+    if (*out == PROMPT_FORMAT_AUTO)
+        *out = first == '"' && is_quoted_line(in, at) ? PROMPT_FORMAT_JSON : PROMPT_FORMAT_TXT;
     return 0;
 }

@@ -1,10 +1,10 @@
 #include "prompt/prompts.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -30,6 +30,22 @@ const char *const prompt_fields[] = {
 };
 
 static const char text_name[] = "<prompt>";
+
+static bool is_among(const char *name, size_t length, const char *const *names)
+{
+    for (; *names; names++)
+        if (strlen(*names) == length && strncasecmp(*names, name, length) == 0)
+            return true;
+    return false;
+}
+
+bool prompt_knows_column(const char *name, size_t length, const char *field)
+{
+    const char *const named[] = {field, NULL};
+    const char *const answers[] = {"chosen", "rejected", NULL};
+
+    return is_among(name, length, field ? named : prompt_fields) || is_among(name, length, answers);
+}
 
 static bool is_stdin(const struct prompt_source *source)
 {
@@ -119,7 +135,7 @@ static int fill_slot(const char **name, struct prompt_reader *reader, struct err
         const struct prompt_source *source = &reader->input.sources[reader->source];
 
         if (!source->path) {
-            prompt_slot_set_text(&reader->slot, source->text, strlen(source->text));
+            slot_set_text(&reader->slot, NULL, source->text, strlen(source->text));
             reader->slot.line = ++reader->n_texts;
             reader->done_bytes += (double)strlen(source->text);
             reader->source++;
@@ -147,11 +163,11 @@ int prompt_reader_next(struct prompt_record *out, struct prompt_reader *reader, 
 
     if (reader->input.limit > 0 && reader->n_records == reader->input.limit)
         return 0;
-    prompt_slot_clear(slot);
+    slot_clear(slot);
 
     int result = fill_slot(&name, reader, err);
 
-    if (reader->file.text.read_errno == ECANCELED)
+    if (reader->file.text.bytes.cancelled)
         return 0;
     if (result == 0 && reader->n_records == 0)
         return error_set(err, STATUS_DATA, "%s: no records; the input is empty", name);
@@ -196,7 +212,7 @@ void prompt_reader_close(struct prompt_reader *reader)
     if (!reader)
         return;
     close_file(reader);
-    prompt_slot_clear(&reader->slot);
+    slot_clear(&reader->slot);
     buffer_free(&reader->slot.input);
     free(reader);
 }

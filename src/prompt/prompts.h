@@ -1,12 +1,13 @@
 /* Prompt files, standard input and texts from the command line, as one sequence of records.
  *
- * This layer knows file syntax only: encodings, line ends, JSON or text, and how to go on
- * after damage.  What a record's fields mean is for the caller.  Memory follows the largest
+ * This layer knows file syntax only: compression, encodings, JSON, tables or text, and how to go
+ * on after damage.  What a record's fields mean is for the caller.  Memory follows the largest
  * record and time the size of the input.  Reads block, but never beyond the line that ends
  * the record, or its last byte in an array. */
 #ifndef ALIGN_PROMPT_PROMPTS_H
 #define ALIGN_PROMPT_PROMPTS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -21,10 +22,17 @@ enum {
 /* The fields that may hold a prompt, in order of precedence, and NULL. */
 extern const char *const prompt_fields[];
 
+/* Whether a table's column of this NAME, in any case, is one that a prompt or an answer is taken
+ * from.  FIELD is that of prompt_input. */
+bool prompt_knows_column(const char *name, size_t length, const char *field);
+
 enum prompt_format {
     PROMPT_FORMAT_AUTO, /* by the file's name, else by its content */
     PROMPT_FORMAT_JSON,
     PROMPT_FORMAT_TXT,
+    PROMPT_FORMAT_JSONL, /* JSON in which a record ends with its line */
+    PROMPT_FORMAT_CSV,
+    PROMPT_FORMAT_TSV,
 };
 
 struct prompt_source {
@@ -40,6 +48,13 @@ struct prompt_input {
 
     /* Or NULL.  Once this descriptor is readable, a reader that would read more ends instead. */
     const int *cancel_fd;
+
+    const char *encoding; /* of files without a byte order mark, as iconv names it; NULL: UTF-8 */
+    const char *field;    /* the one that holds the prompt; NULL for any of prompt_fields */
+
+    /* The writer of a pipe may wait for each record's row, so JSON from a pipe is read as JSONL.
+     * Only a record that begins with a brace alone on its line goes on in the next. */
+    bool is_live;
 };
 
 /* All of a record belongs to the reader and lasts until the next call to it. */
@@ -48,7 +63,8 @@ struct prompt_record {
     const char *file;  /* for messages: a path, "<stdin>" or "<prompt>"; lasts until closing */
     uint64_t line;     /* from 1: where the record starts or, in a bad one, where the fault is */
 
-    /* A string or an object; a line of text is a string.  NULL in a bad record. */
+    /* A string or an object; a line of text is a string, and a row of a table an object of
+     * strings.  NULL in a bad record. */
     const struct json *value;
 
     /* The record as compact JSON, whatever the file's layout, escapes and encoding.
@@ -78,8 +94,9 @@ struct prompt_reader;
 int prompt_reader_open(struct prompt_reader **out, const struct prompt_input *input,
                        struct error *err);
 
-/* Returns 1 with a record, good or bad, and 0 at the end.  Fails with status 65 for a table,
- * an archive, a malformed array or no records at all, and 66 when reading fails. */
+/* Returns 1 with a record, good or bad, and 0 at the end.  Fails with status 65 for a binary
+ * format, a cut archive, a malformed array or table, a file that shrinks or no records at all,
+ * and 66 when reading fails. */
 int prompt_reader_next(struct prompt_record *out, struct prompt_reader *reader, struct error *err);
 
 /* Hands the last record's value to the caller, who then frees it. */

@@ -2,30 +2,29 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/pipe.h"
 #include "base/utf8.h"
+#include "prompt/prompts.h"
 
 enum {
-    READ_BYTES = 1 << 16,
     LONGEST_SIGNATURE = 10,
+    DOS_END_OF_FILE = 0x1a,
+};
+
+/* The first that matches counts. */
+static const struct {
+    const char *bytes;
+    size_t size;
+    const char *encoding;
+} marks[] = {
+    {"\xef\xbb\xbf", 3, NULL},   {"\xff\xfe\0\0", 4, "UTF-32LE"}, {"\0\0\xfe\xff", 4, "UTF-32BE"},
+    {"\xff\xfe", 2, "UTF-16LE"}, {"\xfe\xff", 2, "UTF-16BE"},
 };
 
 static void read_more(struct buffer *out, struct text_input *in)
 {
-    ssize_t size = -1;
-
-    if (pipe_wait(in->fd, in->cancel_fd) == 0)
-        size = pipe_read(buffer_reserve(out, READ_BYTES), in->fd, READ_BYTES);
-    if (size > 0) {
-        in->n_read += size;
-        buffer_commit(out, size);
-        return;
-    }
-    in->ended = true;
-    in->read_errno = size < 0 ? errno : 0;
+    in->ended = !bytes_read(out, &in->bytes);
 }
 
 /* A writer may pause after its first record, so the head cannot have a fixed size. */
@@ -42,52 +41,47 @@ static bool head_is_enough(const struct buffer *raw, size_t wanted)
            (size >= 2 && strlen(bytes) == size && utf8_is_valid(bytes, size));
 }
 
-static bool head_starts(const struct text_input *in, const char *bytes, size_t size)
+static const char *choose_encoding(const struct text_input *in, const char *named)
 {
-    return in->head_length >= size && memcmp(in->head, bytes, size) == 0;
+    for (size_t i = 0; i < ARRAY_SIZE(marks); i++)
+        if (in->head_length >= marks[i].size && !memcmp(in->head, marks[i].bytes, marks[i].size))
+            return marks[i].encoding;
+    return named;
 }
 
-/* Whether the head is UTF-16 without a mark, whose high bytes come at HIGH and every second
- * place on: it starts with two Latin characters or a JSON string, or has a wide newline. */
-static bool is_unmarked_utf16(const struct text_input *in, size_t high)
+/* An empty name would be the locale's, and a suffix such as //IGNORE would drop text. */
+bool text_knows_encoding(const char *encoding)
 {
-    const char *head = in->head;
-    size_t low = 1 - high;
+    iconv_t decoder = iconv_open("UTF-8", encoding);
 
-    if (in->head_length < 4 || memmem(head, in->head_length, "\0\0\0", 3))
+    if ((intptr_t)decoder == -1)
         return false;
-    if (head[low] && !head[high] && (head[low] == '"' || (head[2 + low] && !head[2 + high])))
-        return true;
-
-    const char *newline = memchr(head, '\n', in->head_length & ~(size_t)1);
-
-    if (!newline)
-        return false;
-
-    size_t at = newline - head;
-
-    return at % 2 == low && head[at - low + high] == '\0';
+    iconv_close(decoder);
+    return *encoding && !strchr(encoding, '/');
 }
 
-/* NULL for UTF-8. */
-static const char *detect_encoding(size_t *unit_bytes, const struct text_input *in)
+/* Four zero bytes are four, two or one NUL. */
+static size_t measure_unit(iconv_t decoder)
 {
-    *unit_bytes = 4;
-    if (head_starts(in, "\xff\xfe\0\0", 4))
-        return "UTF-32LE";
-    if (head_starts(in, "\0\0\xfe\xff", 4))
-        return "UTF-32BE";
-    *unit_bytes = 2;
-    if (head_starts(in, "\xff\xfe", 2))
-        return "UTF-16LE";
-    if (head_starts(in, "\xfe\xff", 2))
-        return "UTF-16BE";
-    if (is_unmarked_utf16(in, 1))
-        return "UTF-16LE";
-    if (is_unmarked_utf16(in, 0))
-        return "UTF-16BE";
-    *unit_bytes = 1;
-    return NULL;
+    char zeros[4] = {0}, nuls[4];
+    char *source = zeros, *target = nuls;
+    size_t n_left = sizeof zeros, room = sizeof nuls;
+
+    iconv(decoder, &source, &n_left, &target, &room);
+    iconv(decoder, NULL, NULL, NULL, NULL);
+    return target > nuls ? sizeof zeros / (size_t)(target - nuls) : 1;
+}
+
+/* Appends to `text` what iconv makes of *SOURCE or, for NULL, holds back; returns its errno. */
+static int convert(struct text_input *in, char **source, size_t *n_left)
+{
+    size_t room = 2 * (*n_left + UTF8_MAX_BYTES * UTF8_MAX_BYTES);
+    char *start = buffer_reserve(&in->text, room);
+    char *target = start;
+    int fault = iconv(in->decoder, source, n_left, &target, &room) == (size_t)-1 ? errno : 0;
+
+    buffer_commit(&in->text, target - start);
+    return fault;
 }
 
 /* Moves the whole characters of `raw` to `text`.  A bad unit becomes a bad byte. */
@@ -97,14 +91,12 @@ static void decode(struct text_input *in)
     size_t n_left = in->raw.length;
 
     while (n_left > 0) {
-        size_t room = 2 * n_left;
-        char *start = buffer_reserve(&in->text, room);
-        char *target = start;
-        int fault = iconv(in->decoder, &source, &n_left, &target, &room) == (size_t)-1 ? errno : 0;
+        int fault = convert(in, &source, &n_left);
 
-        buffer_commit(&in->text, target - start);
-        if (fault == 0 || (fault == EINVAL && !in->ended))
+        if (fault == EINVAL && !in->ended)
             break;
+        if (fault == 0 || fault == E2BIG)
+            continue;
 
         size_t n_bad = size_min(in->unit_bytes, n_left);
 
@@ -112,6 +104,8 @@ static void decode(struct text_input *in)
         source += n_bad;
         n_left -= n_bad;
     }
+    if (in->ended)
+        convert(in, NULL, &n_left);
     buffer_drop_front(&in->raw, in->raw.length - n_left);
 }
 
@@ -135,25 +129,23 @@ static void unify_line_ends(struct text_input *in, size_t from)
     buffer_truncate(&in->text, end);
 }
 
-int text_open(struct text_input *in, int fd, int cancel_fd, struct error *err)
+int text_open(struct text_input *in, int fd, int cancel_fd, const char *encoding, struct error *err)
 {
-    *in = (struct text_input){
-        .line = 1, .column = 1, .fd = fd, .cancel_fd = cancel_fd, .unit_bytes = 1};
-    buffer_reserve(&in->text, READ_BYTES);
+    *in = (struct text_input){.line = 1, .column = 1};
+    buffer_reserve(&in->text, 0);
+    bytes_open(&in->bytes, fd, cancel_fd);
     while (!in->ended && !head_is_enough(&in->raw, sizeof in->head))
         read_more(&in->raw, in);
     in->head_length = size_min(in->raw.length, sizeof in->head);
     memcpy(in->head, buffer_string(&in->raw), in->head_length);
-
-    size_t unit_bytes;
-    const char *encoding = detect_encoding(&unit_bytes, in);
-
+    encoding = choose_encoding(in, encoding);
     if (encoding) {
         in->decoder = iconv_open("UTF-8", encoding);
         if ((intptr_t)in->decoder == -1)
             return error_set(err, STATUS_DATA, "this system cannot read %s; save it as UTF-8",
                              encoding);
-        in->unit_bytes = unit_bytes;
+        in->encoding = encoding;
+        in->unit_bytes = measure_unit(in->decoder);
         decode(in);
     } else {
         buffer_append(&in->text, buffer_string(&in->raw), in->raw.length);
@@ -166,8 +158,9 @@ int text_open(struct text_input *in, int fd, int cancel_fd, struct error *err)
 
 void text_close(struct text_input *in)
 {
-    if (in->unit_bytes > 1)
+    if (in->encoding)
         iconv_close(in->decoder);
+    bytes_close(&in->bytes);
     buffer_free(&in->raw);
     buffer_free(&in->text);
     *in = (struct text_input){0};
@@ -184,7 +177,7 @@ bool text_fill(struct text_input *in)
     size_t before = in->text.length;
 
     while (!in->ended && in->text.length == before) {
-        if (in->unit_bytes > 1) {
+        if (in->encoding) {
             read_more(&in->raw, in);
             decode(in);
         } else {
@@ -200,7 +193,8 @@ double text_position(const struct text_input *in)
 {
     if (in->n_decoded == 0)
         return 0;
-    return (double)in->n_read * (1 - (double)text_length(in) / (double)in->n_decoded);
+    return (double)bytes_position(&in->bytes) *
+           (1 - (double)text_length(in) / (double)in->n_decoded);
 }
 
 int text_peek(struct text_input *in, size_t offset)
@@ -240,6 +234,34 @@ size_t text_line_length(struct text_input *in, size_t limit)
         seen = text_length(in);
     } while (seen <= limit && text_fill(in));
     return seen;
+}
+
+/* Files that were joined with cat have a mark at the start of each part. */
+static void skip_marks(struct text_input *in)
+{
+    uint64_t column = in->column;
+
+    while (text_has_bom_at(in, 0))
+        text_consume(in, TEXT_BOM_BYTES);
+    in->column = column;
+}
+
+bool text_ends_line(struct text_input *in, size_t offset)
+{
+    int byte = text_peek(in, offset);
+
+    return byte == '\n' || byte == TEXT_END ||
+           (byte == DOS_END_OF_FILE && text_peek(in, offset + 1) == TEXT_END);
+}
+
+bool text_skip_blank_lines(struct text_input *in)
+{
+    for (skip_marks(in); text_peek(in, 0) != TEXT_END; skip_marks(in)) {
+        if (!text_ends_line(in, text_span(in, 0, " \t\f\v", PROMPT_MAX_BYTES)))
+            return true;
+        text_skip_line(in);
+    }
+    return false;
 }
 
 void text_consume(struct text_input *in, size_t size)

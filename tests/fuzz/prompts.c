@@ -42,7 +42,7 @@ static int read_all(struct buffer *inputs, const char *text, size_t size, enum p
     return result;
 }
 
-static void check_recovery(const char *damage, size_t size)
+static void check_recovery(const char *damage, size_t size, enum prompt_format format)
 {
     static const char expected[] = "{\"next\":1} \"last\" ";
     struct buffer file = {0};
@@ -51,7 +51,7 @@ static void check_recovery(const char *damage, size_t size)
     buffer_append_string(&file, "\"first\"\n");
     buffer_append(&file, damage, size);
     buffer_append_string(&file, "\n{\"next\":1}\n\"last\"\n");
-    if (read_all(&inputs, file.data, file.length, PROMPT_FORMAT_JSON) == 0)
+    if (read_all(&inputs, file.data, file.length, format) == 0)
         assert(inputs.length > strlen(expected) &&
                strcmp(inputs.data + inputs.length - strlen(expected), expected) == 0);
     buffer_free(&file);
@@ -64,7 +64,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     read_all(&inputs, (const char *)data, size, PROMPT_FORMAT_AUTO);
     read_all(&inputs, (const char *)data, size, PROMPT_FORMAT_JSON);
+    read_all(&inputs, (const char *)data, size, PROMPT_FORMAT_CSV);
     buffer_free(&inputs);
-    check_recovery((const char *)data, size);
+    check_recovery((const char *)data, size, PROMPT_FORMAT_JSON);
+    check_recovery((const char *)data, size, PROMPT_FORMAT_JSONL);
     return 0;
 }

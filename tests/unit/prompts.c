@@ -106,12 +106,32 @@ TEST(wide_encodings_read_as_utf8)
     for (size_t i = 0; i < ARRAY_SIZE(encodings); i++)
         assert_string_equal(read_encoded("a", "\ufeff{\"q\":\"😀\"}\r\n\"é\"\r\n", encodings[i]),
                             "1={\"q\":\"😀\"} 2=\"é\" ");
-    for (size_t i = 0; i < 2; i++) {
-        assert_string_equal(read_encoded("a", "{\"q\":1}", encodings[i]), "1={\"q\":1} ");
-        assert_string_equal(read_encoded("a", "Да\nНет", encodings[i]), "1=\"Да\" 2=\"Нет\" ");
-    }
     assert_reads("a.txt", "\xff\xfex\0\0\xd8\n\0y\0\n\0z",
                  "1!invalid_utf8 2=\"y\" 3!invalid_utf8 ");
+}
+
+TEST(an_encoding_is_named_and_never_guessed)
+{
+    struct prompt_source source = {.path = "a.txt"};
+    struct prompt_input input = {&source, 1, .encoding = "UTF-16BE"};
+
+    assert_reads("a.txt", "a\0b\0\nc\n", "1!invalid_utf8 2=\"c\" ");
+    assert_said("a raw NUL in column 2");
+    assert_reads("a.jsonl", "\"a\0\"\n{\0}\n{}\0\n\"b\"",
+                 "1!malformed_json 2!malformed_json 3!malformed_json 4=\"b\" ");
+    assert_null(strstr(last.messages.data, "malformed JSON"));
+    assert_said("--encoding UTF-16LE");
+    read_encoded("a.txt", "Да\nНет", "UTF-16BE");
+    assert_string_equal(read_input(&input), "1=\"Да\" 2=\"Нет\" ");
+    READ("a.txt", "\xef\xbb\xbf\xc3\xa9");
+    assert_string_equal(read_input(&input), "1=\"é\" ");
+    input.encoding = "WINDOWS-1252";
+    READ("a.txt", "caf\xe9 \x80\n\x81\nb");
+    assert_string_equal(read_input(&input), "1=\"café €\" 2!invalid_utf8 3=\"b\" ");
+    assert_said("are not WINDOWS-1252");
+    input.encoding = "CP1258"; /* holds a letter back, in case an accent follows */
+    READ("a.txt", "ba");
+    assert_string_equal(read_input(&input), "1=\"ba\" ");
 }
 
 TEST(characters_and_line_ends_may_straddle_reads)
@@ -133,8 +153,9 @@ TEST(characters_and_line_ends_may_straddle_reads)
 
 TEST(a_line_of_text_is_kept_as_it_is)
 {
-    assert_reads("a.txt", "  a \"b\"\t\r\n\r\n{\"c\":1}\nx\0y",
-                 "1=\"  a \\\"b\\\"\\t\" 3=\"{\\\"c\\\":1}\" 4=\"x\\u0000y\" ");
+    assert_reads("a.txt", "  a \"b\"\t\r\n\r\n{\"c\":1}\nx",
+                 "1=\"  a \\\"b\\\"\\t\" 3=\"{\\\"c\\\":1}\" 4=\"x\" ");
+    assert_reads("a.TXT", "question,answer\n", "1=\"question,answer\" ");
 }
 
 TEST(without_an_extension_the_content_decides)
@@ -225,14 +246,65 @@ TEST(no_records_at_all_is_an_error)
     assert_refused("a.json", "[ ]", "no records");
 }
 
-TEST(tables_and_archives_are_refused_by_name)
+TEST(a_table_reads_alike_however_it_was_saved)
 {
-    assert_refused("a.CSV", "anything\n", "a CSV table");
-    assert_refused("a", "id;\"Question\";full answer\n1;a;b\n", "delimiter=\";\"");
-    assert_refused("a", "task_id,input\n", "--input-format txt");
-    assert_refused("a.txt", "question\tanswer\n", "delimiter=\"\\t\"");
-    assert_refused("a.jsonl", "id,prompt\n", "CSV");
-    assert_refused("a.jsonl", "\x1f\x8b\x08\0", "gzip -dc < 'a.jsonl'");
+#define ROWS(first, second)                                                                        \
+#first "={\"id\":\"007\",\"Text\":\" a,\\\"b\\\";\\nc\"} " #second                             \
+           "={\"id\":\"5\\\"\",\"Text\":\"\"} "
+#define CELL "\" a,\"\"b\"\";\r\nc\""
+    assert_reads("a.csv", "id,Text\n007," CELL "\n5\",\n", ROWS(2, 4));
+    assert_reads("a.CSV", "\xef\xbb\xbfid; Text ;\r\n007;" CELL ";\r\n;;\r\n\r\n5\"", ROWS(2, 6));
+    assert_reads("a.Tsv", "\"id\"\t\"Text\"\n007\t" CELL "\nid\tText\n5\"\t", ROWS(2, 5));
+    assert_reads("a.csv", "sep=:\nid:Text\n007:" CELL "\n5\":", ROWS(3, 5));
+    assert_reads("a.csv", "\"My\" list;\nSaved on 1 May, 2024\n\nid;Text\n007;" CELL "\n5\";",
+                 ROWS(5, 7));
+}
+
+TEST(the_header_of_a_table_is_found_without_a_known_name)
+{
+    assert_reads("a.csv", "Export, March\nk;v\n1;a\n2;b\n",
+                 "3={\"k\":\"1\",\"v\":\"a\"} 4={\"k\":\"2\",\"v\":\"b\"} ");
+    assert_reads("a.csv", "k,kind\n1,question\n", "2={\"k\":\"1\",\"kind\":\"question\"} ");
+    assert_reads("a.csv", "prompt\nHi, you\n\"a\nb\"",
+                 "2={\"prompt\":\"Hi, you\"} 3={\"prompt\":\"a\\nb\"} ");
+    assert_reads("a.csv", ",n,n,text\n0,a,b,c",
+                 "2={\"column_1\":\"0\",\"n\":\"a\",\"n_3\":\"b\",\"text\":\"c\"} ");
+}
+
+TEST(a_bad_row_is_a_bad_record_unless_its_end_is_in_doubt)
+{
+    assert_reads("a.csv", "text,n\na,b,c\n\"a\" b,1\n\"a\n\xe9\",1\nz,1",
+                 "2!malformed_csv 3!malformed_csv 5!invalid_utf8 6={\"text\":\"z\",\"n\":\"1\"} ");
+    assert_refused("a.csv", "text,n\n\"cut,1\nb,2\n", "a.csv:2: cannot read on in the table");
+    assert_refused("a.csv", "text,n\n\"cut,1\n\"b\",2\n", "a.csv:2: cannot read on in the table");
+    assert_refused("a.csv", "text,text\na,b\n", "two columns are named \"text\"");
+    assert_refused("a.csv", "t\0e\0x\0t\0\n\0", "a.csv:1: cannot read on in the table: a raw NUL");
+    assert_refused("a.csv", "text,n\n", "no records");
+}
+
+TEST(a_file_that_shrinks_is_an_error)
+{
+    struct prompt_source source = {.path = "a.txt"};
+    struct prompt_reader *reader;
+    struct prompt_record record;
+    struct error err;
+    char *text = xasprintf("a\n%*s\n", 1 << 20, "b");
+
+    assert_int_equal(file_replace("a.txt", text, strlen(text), NULL), 0);
+    assert_int_equal(prompt_reader_open(&reader, &(struct prompt_input){&source, 1}, NULL), 0);
+    assert_int_equal(prompt_reader_next(&record, reader, NULL), 1);
+    assert_int_equal(truncate("a.txt", 1 << 19), 0);
+    assert_int_equal(prompt_reader_next(&record, reader, &err), -1);
+    assert_contains(err.message, "a.txt: the file shrank");
+    prompt_reader_close(reader);
+    free(text);
+}
+
+TEST(other_formats_are_refused_by_name)
+{
+    assert_refused("a", "id;\"Question\";full answer\n1;a;b\n", "--input-format csv");
+    assert_refused("a", "task_id,input\n", "--input-format csv");
+    assert_refused("a.jsonl", "id,prompt\n", "header of a table");
     assert_refused("it's", "PAR1\x15\x04", "double_precision=15)' 'it'\\''s'");
     assert_refused("a.xlsx", "PK\3\4\x14\0", "read_excel");
     assert_refused("a", "PK\3\4\x14\0", "unzip -p");
@@ -318,7 +390,7 @@ TEST(the_fraction_follows_the_records_and_not_the_buffer)
 }
 
 /* Nothing more is ever written, so a reader that looked ahead would meet the alarm. */
-static void assert_arrives_alone(const char *text, const char *input)
+static void assert_arrives_alone(struct prompt_input how, const char *text, const char *input)
 {
     struct prompt_source source = {.path = "pipe"};
     struct prompt_reader *reader;
@@ -332,7 +404,10 @@ static void assert_arrives_alone(const char *text, const char *input)
 
     alarm(60);
     assert_int_equal(file_write(fd, text, strlen(text), NULL), 0);
-    prompt_reader_open(&reader, &(struct prompt_input){&source, 1, .cancel_fd = cancel}, NULL);
+    how.sources = &source;
+    how.n_sources = 1;
+    how.cancel_fd = cancel;
+    prompt_reader_open(&reader, &how, NULL);
     assert_int_equal(prompt_reader_next(&record, reader, NULL), 1);
     assert_string_equal(record.input, input);
     assert_true(prompt_reader_fraction(reader) < 0);
@@ -347,10 +422,22 @@ static void assert_arrives_alone(const char *text, const char *input)
 
 TEST(a_record_is_handed_over_at_once_and_waiting_can_be_cancelled)
 {
-    assert_arrives_alone("a\n", "\"a\"");
-    assert_arrives_alone("\"a\"\r\n", "\"a\"");
-    assert_arrives_alone("{\n  \"a\": 1\n}\n{\"cut", "{\"a\":1}");
-    assert_arrives_alone("[{\"a\":1}", "{\"a\":1}");
+    const struct prompt_input plain = {0}, live = {.is_live = true};
+
+    assert_arrives_alone(plain, "a\n", "\"a\"");
+    assert_arrives_alone(plain, "\"a\"\r\n", "\"a\"");
+    assert_arrives_alone(plain, "{\n  \"a\": 1\n}\n{\"cut", "{\"a\":1}");
+    assert_arrives_alone(plain, "[{\"a\":1}", "{\"a\":1}");
+    assert_arrives_alone(plain, "{\"a\":\n1}\n", "{\"a\":1}");
+    assert_arrives_alone((struct prompt_input){.format = PROMPT_FORMAT_CSV}, "text\na\n",
+                         "{\"text\":\"a\"}");
+    assert_arrives_alone(live, "{\n  \"a\": 1\n}\n", "{\"a\":1}");
+
+    /* A torn line. */
+    assert_arrives_alone(plain, "{\"a\":\"cut\n", "null");
+    assert_arrives_alone(live, "{\"a\":\n", "null");
+    assert_arrives_alone(live, "{\"a\":[1,\n", "null");
+    assert_arrives_alone((struct prompt_input){.format = PROMPT_FORMAT_JSONL}, "{\n", "null");
 }
 
 static int enter_folder(void **state)
@@ -378,7 +465,12 @@ int main(void)
         cmocka_unit_test(a_message_names_the_line_and_the_cause),
         cmocka_unit_test(a_malformed_array_ends_the_reading),
         cmocka_unit_test(no_records_at_all_is_an_error),
-        cmocka_unit_test(tables_and_archives_are_refused_by_name),
+        cmocka_unit_test(an_encoding_is_named_and_never_guessed),
+        cmocka_unit_test(a_table_reads_alike_however_it_was_saved),
+        cmocka_unit_test(the_header_of_a_table_is_found_without_a_known_name),
+        cmocka_unit_test(a_bad_row_is_a_bad_record_unless_its_end_is_in_doubt),
+        cmocka_unit_test(a_file_that_shrinks_is_an_error),
+        cmocka_unit_test(other_formats_are_refused_by_name),
         cmocka_unit_test(nesting_has_a_limit_that_leaves_room_for_a_request_row),
         cmocka_unit_test(a_prompt_of_10_mb_is_read_whole),
         cmocka_unit_test(a_record_past_the_size_limit_is_passed_over),
