@@ -20,7 +20,7 @@ setup() {
 }
 
 @test "--version names the command and the package's version" {
-    version=$(sed -n 's/^PACKAGE_VERSION = //p' "$ALIGN_BUILDDIR/Makefile")
+    version=$(tr -d \" <"$ALIGN_BUILDDIR/version.inc")
     for command in "${commands[@]}"; do
         run -0 "$ALIGN_BUILDDIR/$command" --version
         assert_equal "$output" "$command (align) $version"

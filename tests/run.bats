@@ -26,7 +26,10 @@ field() {
 --bare --shard 0/2
 --resume
 --top-p 0
---top-k -1
+--top-k -2
+--unordered
+--extend old --score
+--logprobs-mode processed --score
 --temperature nan
 --temperature 1 --score
 --max-new-tokens 0

@@ -206,6 +206,12 @@ bool file_is_at(int fd, const char *path)
     return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && file_is_same(&opened, &named);
 }
 
+bool file_has_no_locks(int error_number)
+{
+    return error_number == ENOSYS || error_number == ENOLCK || error_number == EOPNOTSUPP ||
+           error_number == EINVAL;
+}
+
 char *path_join(const char *folder, const char *name)
 {
     size_t length = strlen(folder);

@@ -49,6 +49,10 @@ bool folder_has(const char *folder, const char *name);
 bool file_is_same(const struct stat *a, const struct stat *b);
 bool file_is_at(int fd, const char *path);
 
+/* Whether flock failed with ERROR_NUMBER because the file system has no locks, as some mounts of
+ * Lustre and NFS do not. */
+bool file_has_no_locks(int error_number);
+
 /* FOLDER/NAME, for the caller to free. */
 char *path_join(const char *folder, const char *name);
 

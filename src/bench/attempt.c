@@ -4,108 +4,89 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "job/result.h"
-
-/* A sequence that the engine has been given, in whole or in part. */
-struct flight {
-    struct attempt_sequence *sequence;
-    struct result *result;
-    size_t first_part; /* among all that were submitted */
-};
+#include "job/runner.h"
 
 struct pass {
     struct attempt *attempt;
+    const struct work *work;
     const struct runtime *runtime;
-    struct engine *engine;
     size_t n_slots;
     double origin, now;
-
-    struct flight *flights; /* oldest first */
-    size_t n_flights, capacity;
-    size_t n_begun, n_ended, n_parts;
+    size_t n_taken; /* of the work's requests */
+    size_t n_begun, n_ended;
 
     struct engine_stats submitted; /* after the last call to engine_step */
     struct engine_stats counted;   /* the work that is in the phases */
     double op_seconds[N_OP_KINDS];
 };
 
-static void list_sequences(struct attempt *attempt, const struct work *work, size_t n_sequences)
+static enum feed next_request(struct checked_request **out, void *context, bool is_idle,
+                              struct error *err)
 {
-    attempt->sequences = xcalloc(n_sequences, sizeof *attempt->sequences);
-    for (size_t i = 0; i < work->n_orders; i++) {
-        const struct order *order = work->orders[i];
+    struct pass *pass = context;
+    const struct work *work = pass->work;
 
-        for (int64_t j = 0; j < order->n_results && attempt->n_sequences < n_sequences; j++)
-            attempt->sequences[attempt->n_sequences++] = (struct attempt_sequence){order, j};
-    }
+    (void)is_idle, (void)err;
+    while (pass->n_taken < work->n_requests && work->requests[pass->n_taken]->request->code)
+        pass->n_taken++;
+    if (pass->n_taken == work->n_requests || pass->n_begun == pass->attempt->n_sequences)
+        return FEED_ENDED;
+    *out = checked_hold(work->requests[pass->n_taken++]);
+    return FEED_READY;
 }
 
-/* As many wait as in align-generate, since the scheduler looks ahead for prefixes. */
-static int feed(struct pass *pass, struct error *err)
+static int on_begin(void *context, struct sample *sample, struct error *err)
 {
-    while ((size_t)engine_n_waiting(pass->engine) <= pass->n_slots) {
-        struct result *newest = pass->n_flights ? pass->flights[pass->n_flights - 1].result : NULL;
+    struct pass *pass = context;
 
-        if (newest && result_has_more(newest)) {
-            if (result_submit(newest, pass->engine, err) < 0)
-                return -1;
-            pass->n_parts++;
-        } else if (pass->n_begun < pass->attempt->n_sequences) {
-            struct attempt_sequence *sequence = &pass->attempt->sequences[pass->n_begun++];
+    (void)err;
+    if (pass->n_begun == pass->attempt->n_sequences)
+        return 0;
 
-            ARRAY_GROW(pass->flights, pass->capacity, pass->n_flights + 1);
-            pass->flights[pass->n_flights++] = (struct flight){
-                sequence, result_new(sequence->order, sequence->sample), pass->n_parts};
-        } else {
-            break;
-        }
-    }
-    return 0;
+    struct attempt_sequence *sequence = &pass->attempt->sequences[pass->n_begun++];
+
+    sequence->checked = sample->checked;
+    sequence->sample = sample->number;
+    sample->tag = sequence;
+    return 1;
 }
 
-static void land(struct pass *pass, const struct flight *flight)
+static int on_done(void *context, struct sample *sample, struct error *err)
 {
-    struct attempt_sequence *sequence = flight->sequence;
-    const char *message = result_message(flight->result);
+    struct pass *pass = context;
+    struct attempt_sequence *sequence = sample->tag;
     size_t successor = pass->n_ended++ + pass->n_slots;
     size_t length;
-    const char *text = result_text(&length, flight->result);
+    const char *text = sample_text(&length, sample);
 
+    (void)err;
     sequence->end = pass->now;
-    sequence->message = message ? xstrdup(message) : NULL;
+    sequence->message = sample->message ? xstrdup(sample->message) : NULL;
     buffer_append(&sequence->text, text, length);
-    result_write(&sequence->row, flight->result, (struct sharding){0, 1});
-    result_free(flight->result);
+    sample_write(&sequence->row, sample, (struct sharding){0, 1});
     /* One that cannot be run ends without waiting for a slot. */
     if (successor < pass->attempt->n_sequences && !pass->attempt->sequences[successor].row.data)
         pass->attempt->sequences[successor].start = pass->now;
+    return 0;
 }
 
 /* Notes what the step did to each sequence, and returns its kind. */
-static enum phase_kind watch(uint64_t *n_new_tokens, struct pass *pass)
+static enum phase_kind watch(uint64_t *n_new_tokens, const struct runner *runner, double now)
 {
-    size_t n_admitted = pass->n_parts - (size_t)engine_n_waiting(pass->engine);
     enum phase_kind kind = PHASE_DECODE;
-    size_t n_kept = 0;
 
-    for (size_t i = 0; i < pass->n_flights; i++) {
-        struct flight flight = pass->flights[i];
-        struct attempt_sequence *sequence = flight.sequence;
-        size_t n_tokens = result_n_tokens(flight.result);
+    for (size_t i = 0; i < runner->n_samples; i++) {
+        const struct sample *sample = runner->samples[i];
+        struct attempt_sequence *sequence = sample->tag;
 
-        if (sequence->order->settings->mode != REQUEST_GENERATE ||
-            (sequence->n_tokens == 0 && flight.first_part < n_admitted))
+        if (!job_generates(sample->checked->job) ||
+            (sequence->n_tokens == 0 && runner_has_admitted(runner, sample)))
             kind = PHASE_PREFILL;
         if (sequence->n_tokens == 0)
-            sequence->first_token = pass->now;
-        *n_new_tokens += n_tokens - sequence->n_tokens;
-        sequence->n_tokens = n_tokens;
-        if (result_is_done(flight.result))
-            land(pass, &flight);
-        else
-            pass->flights[n_kept++] = flight;
+            sequence->first_token = now;
+        *n_new_tokens += sample->n_tokens - sequence->n_tokens;
+        sequence->n_tokens = sample->n_tokens;
     }
-    pass->n_flights = n_kept;
     return kind;
 }
 
@@ -114,7 +95,8 @@ static void count_work(struct phase *phase, struct pass *pass, const struct engi
 {
     const struct engine_stats *before = &pass->counted;
     const struct engine_model *model = &pass->runtime->loaded[0];
-    double token_bytes = (double)model->backend->info.page_bytes / PAGE_TOKENS;
+    const struct backend_info *info = &model->backend->info;
+    double token_bytes = (double)(info->page_bytes + info->window_page_bytes) / PAGE_TOKENS;
     uint64_t n_steps = done->n_steps - before->n_steps;
     uint64_t n_rows = done->n_rows - before->n_rows;
 
@@ -128,17 +110,18 @@ static void count_work(struct phase *phase, struct pass *pass, const struct engi
     pass->counted = *done;
 }
 
-static void count_step(struct pass *pass)
+static bool on_step(void *context, struct runner *runner)
 {
+    struct pass *pass = context;
     struct attempt *attempt = pass->attempt;
     const struct backend *backend = pass->runtime->loaded[0].backend;
-    const struct engine_stats *stats = engine_stats(pass->engine);
+    const struct engine_stats *stats = engine_stats(runner->engine);
     double before = pass->now;
     uint64_t n_tokens = 0;
 
     pass->now = clock_seconds() - pass->origin;
 
-    enum phase_kind kind = watch(&n_tokens, pass);
+    enum phase_kind kind = watch(&n_tokens, runner, pass->now);
     struct phase *phase = &attempt->phases[kind];
 
     phase->seconds += pass->now - before;
@@ -154,37 +137,25 @@ static void count_step(struct pass *pass)
         ARRAY_GROW(attempt->step_seconds, attempt->step_capacity, attempt->n_steps + 1);
         attempt->step_seconds[attempt->n_steps++] = pass->now - before;
     }
+    return true;
 }
 
 int attempt_run(struct attempt *out, const struct work *work, size_t n_sequences,
                 const struct engine_config *config, struct error *err)
 {
-    const struct runtime *runtime = work->orders[0]->settings->runtime;
-    struct pass pass = {
-        .attempt = out,
-        .runtime = runtime,
-        .engine = engine_new(&runtime->loaded[0], config, result_listener),
-        .n_slots = (size_t)config->n_slots,
-    };
-    int result = 0;
+    const struct runtime *runtime = work->requests[0]->job->runtime;
+    struct pass pass = {out, work, runtime, (size_t)config->n_slots};
+    const struct runner_client client = {&pass, next_request, on_begin, on_step, on_done};
 
-    *out = (struct attempt){0};
-    list_sequences(out, work, n_sequences);
+    *out = (struct attempt){.n_sequences = size_min(n_sequences, work->n_samples)};
+    out->sequences = xcalloc(out->n_sequences, sizeof *out->sequences);
     memcpy(pass.op_seconds, runtime->loaded[0].backend->op_seconds, sizeof pass.op_seconds);
     pass.origin = clock_seconds();
-    while (result == 0 && pass.n_ended < out->n_sequences) {
-        if (feed(&pass, err) < 0 || engine_step(pass.engine, err) < 0)
-            result = -1;
-        else
-            count_step(&pass);
-    }
+
+    int result = runner_run(&out->stats, runtime, config, &client, err);
+
     out->seconds = pass.now;
-    out->stats = *engine_stats(pass.engine);
-    engine_free(pass.engine);
-    for (size_t i = 0; i < pass.n_flights; i++)
-        result_free(pass.flights[i].result);
-    free(pass.flights);
-    return result;
+    return result < 0 ? -1 : 0;
 }
 
 const struct attempt_sequence *attempt_difference(const struct attempt *attempt,

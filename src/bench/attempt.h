@@ -23,7 +23,7 @@ struct phase {
 
 /* One sample or continuation. Times are seconds from the attempt's start. */
 struct attempt_sequence {
-    const struct order *order;
+    const struct checked_request *checked;
     int64_t sample;
     double start, first_token, end;
     size_t n_tokens;
@@ -42,7 +42,7 @@ struct attempt {
     size_t n_steps, step_capacity;
 };
 
-/* Runs the first N_SEQUENCES results of WORK, on the loaded runtime of its settings. Release *OUT
+/* Runs the first N_SEQUENCES results of WORK, on the loaded runtime of its job. Release *OUT
  * after a failure too. */
 int attempt_run(struct attempt *out, const struct work *work, size_t n_sequences,
                 const struct engine_config *config, struct error *err);

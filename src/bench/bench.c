@@ -39,7 +39,7 @@ bool baseline_is_same(enum baseline baseline, const struct engine_config *config
 
 const struct runtime *bench_runtime(const struct bench *bench)
 {
-    return bench->work->orders[0]->settings->runtime;
+    return bench->work->requests[0]->job->runtime;
 }
 
 static void add_side(struct bench *bench, const char *name, enum baseline baseline)
@@ -83,15 +83,15 @@ static void check_rows(struct bench *bench, const struct side *side, struct atte
     if (sequence && !bench->difference)
         bench->difference =
             xasprintf("index %" PRIu64 ", sample %" PRId64 ": a %s attempt gave another row",
-                      sequence->order->request->index, sequence->sample, side->name);
+                      sequence->checked->request->index, sequence->sample, side->name);
 }
 
 /* A warm-up is one batch: that touches the pages and the kernels which the rest will use. */
 static int run_attempt(struct bench *bench, struct side *side, bool is_warmup, int repeat,
                        struct error *err)
 {
-    size_t n_results = bench->work->n_results;
-    size_t n_sequences = is_warmup ? size_min(n_results, (size_t)side->config.n_slots) : n_results;
+    size_t n_samples = bench->work->n_samples;
+    size_t n_sequences = is_warmup ? size_min(n_samples, (size_t)side->config.n_slots) : n_samples;
     struct attempt attempt;
     int result = attempt_run(&attempt, bench->work, n_sequences, &side->config, err);
 
@@ -245,8 +245,8 @@ size_t bench_n_errors(const struct bench *bench)
 {
     size_t n_errors = 0;
 
-    for (size_t i = 0; i < bench->work->n_orders; i++)
-        n_errors += bench->work->orders[i]->request->code != NULL;
+    for (size_t i = 0; i < bench->work->n_requests; i++)
+        n_errors += bench->work->requests[i]->request->code != NULL;
     for (size_t i = 0; i < bench->first.n_sequences; i++)
         n_errors += bench->first.sequences[i].message != NULL;
     return n_errors;

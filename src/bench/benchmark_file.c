@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "bench/report.h"
 
 /* The run itself was the warm-up. */
@@ -28,31 +27,22 @@ static int on_attempt(void *context, const struct bench_event *event, struct err
     return 0;
 }
 
-int benchmark_file_open(struct benchmark_file *file, const struct generation *generation,
-                        struct error *err)
+int benchmark_file_open(struct benchmark_file *file, const char *results_path,
+                        const struct guard_options *guard, const struct receipt *receipt,
+                        double load_seconds, struct error *err)
 {
-    const struct generation_options *job = generation->options;
-
-    if (!output_path(generation->output))
-        return error_set(err, STATUS_USAGE,
-                         "--benchmark writes beside the results; give --out a regular file");
-    file->path = path_beside(job->out_path);
+    file->path = path_beside(results_path);
     file->bench = (struct bench){
         .options = &options,
         .work = &file->work,
-        .receipt = &generation->receipt,
-        .load_seconds = clock_seconds() - generation->start,
+        .receipt = receipt,
+        .load_seconds = load_seconds,
         .on_attempt = on_attempt,
         .context = file,
     };
-    if (guard_check_out_root(&job->runtime.guard, file->path, err) < 0)
+    if (guard_check_out_root(guard, file->path, err) < 0)
         return -1;
     return output_open(&file->output, file->path, err);
-}
-
-void benchmark_file_take_order(void *file, struct order *order)
-{
-    work_take(&((struct benchmark_file *)file)->work, order);
 }
 
 int benchmark_file_write(struct benchmark_file *file, struct error *err)

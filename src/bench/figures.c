@@ -92,7 +92,7 @@ struct spread spread_of(double *values, size_t count)
 
 double figures_sequence_rate(const struct attempt_sequence *sequence)
 {
-    if (sequence->n_tokens < 2 || sequence->order->settings->mode != REQUEST_GENERATE)
+    if (sequence->n_tokens < 2 || sequence->checked->job->params.mode != REQUEST_GENERATE)
         return NAN;
     return ratio((double)sequence->n_tokens - 1, sequence->end - sequence->first_token);
 }

@@ -117,7 +117,7 @@ static void write_sequence(struct buffer *out, const struct attempt_sequence *se
     struct table table = table_with(headings, ARRAY_SIZE(headings));
 
     buffer_printf(out, "\n## Index %" PRIu64 ", sample %" PRId64 "\n",
-                  sequence->order->request->index, sequence->sample);
+                  sequence->checked->request->index, sequence->sample);
     table_add(&table, "%zu", sequence->n_tokens);
     table_add_number(&table, 1e3 * (sequence->first_token - sequence->start));
     table_add_number(&table, 1e3 * (sequence->end - sequence->start));

@@ -9,33 +9,33 @@ enum {
     DEFAULT_CONTEXT_LENGTH = 1024
 };
 
-void work_take(struct work *work, struct order *order)
+void work_take(struct work *work, struct checked_request *checked)
 {
-    work->orders =
-        array_grow(work->orders, &work->capacity, work->n_orders + 1, sizeof(struct order *));
-    work->orders[work->n_orders++] = order;
-    work->n_results += (size_t)order->n_results;
+    work->requests = array_grow(work->requests, &work->capacity, work->n_requests + 1,
+                                sizeof(struct checked_request *));
+    work->requests[work->n_requests++] = checked;
+    work->n_samples += (size_t)checked->n_samples;
 }
 
 static int open_source(struct request_source **out, const struct request_options *options,
-                       const struct settings *settings, struct error *err)
+                       const struct job *job, struct error *err)
 {
-    const struct runtime *runtime = settings->runtime;
+    const struct runtime *runtime = job->runtime;
 
     return request_source_open(out, options, runtime->tokenizer, runtime->tokenizer_folder, err);
 }
 
 static int add_prompts(struct work *work, const struct request_options *options,
-                       const struct settings *settings, struct error *err)
+                       const struct job *job, struct error *err)
 {
     struct request_source *source;
     struct request *request;
     int result;
 
-    if (open_source(&source, options, settings, err) < 0)
+    if (open_source(&source, options, job, err) < 0)
         return -1;
     while ((result = request_source_next(&request, source, err)) > 0)
-        work_take(work, order_take(request, settings));
+        work_take(work, check_request(request, job));
     request_source_close(source);
     return result;
 }
@@ -43,7 +43,7 @@ static int add_prompts(struct work *work, const struct request_options *options,
 /* One prompt of a task. */
 struct variant {
     struct request_source *source;
-    const struct settings *settings;
+    const struct job *job;
     enum task task;
     int number;
 };
@@ -94,7 +94,7 @@ static int grow_request(struct request **best, const struct variant *variant, in
 static int fill_context(struct request **request, const struct variant *variant, int asked,
                         struct error *err)
 {
-    const struct params *params = &variant->settings->params;
+    const struct params *params = &variant->job->params;
     int room = params->max_seq_len - params->max_new_tokens;
 
     if (asked == 0)
@@ -124,25 +124,25 @@ static int add_variant(struct work *work, const struct variant *variant, int con
     free(request->file);
     request->file = xasprintf("<%s>", task_names[variant->task]);
     request->line = (uint64_t)variant->number + 1;
-    request->index = work->n_orders;
-    work_take(work, order_take(request, variant->settings));
+    request->index = work->n_requests;
+    work_take(work, check_request(request, variant->job));
     return 0;
 }
 
-static int add_tasks(struct work *work, const struct work_options *options,
-                     const struct settings *settings, struct error *err)
+static int add_tasks(struct work *work, const struct work_options *options, const struct job *job,
+                     struct error *err)
 {
     uint64_t limit = options->request.input.limit ? options->request.input.limit : UINT64_MAX;
     struct request_source *source = NULL;
-    int result = open_source(&source, &options->request, settings, err);
+    int result = open_source(&source, &options->request, job, err);
 
-    for (enum task task = 0; result == 0 && task < N_TASKS && work->n_orders < limit; task++) {
-        struct variant variant = {source, settings, task};
+    for (enum task task = 0; result == 0 && task < N_TASKS && work->n_requests < limit; task++) {
+        struct variant variant = {source, job, task};
 
         if (!options->tasks[task])
             continue;
         buffer_printf(&work->name, "%s%s", work->name.length ? "," : "", task_names[task]);
-        for (; result == 0 && variant.number < options->batch && work->n_orders < limit;
+        for (; result == 0 && variant.number < options->batch && work->n_requests < limit;
              variant.number++)
             result = add_variant(work, &variant, options->context_length, err);
     }
@@ -150,11 +150,11 @@ static int add_tasks(struct work *work, const struct work_options *options,
     return result;
 }
 
-static int add_exact(struct work *work, const struct work_options *options,
-                     const struct settings *settings, struct error *err)
+static int add_exact(struct work *work, const struct work_options *options, const struct job *job,
+                     struct error *err)
 {
-    const struct runtime *runtime = settings->runtime;
-    const struct params *params = &settings->params;
+    const struct runtime *runtime = job->runtime;
+    const struct params *params = &job->params;
     size_t n_ids =
         size_min(tokenizer_size(runtime->tokenizer), (size_t)runtime->models[0]->plan.n_vocab);
     struct dice dice = {0};
@@ -175,18 +175,18 @@ static int add_exact(struct work *work, const struct work_options *options,
         token_list_push(&request->ids, (int32_t)((n_ids / 2 + i) % n_ids));
         while (request->ids.count < (size_t)options->prompt_length)
             token_list_push(&request->ids, (int32_t)dice_roll(&dice, n_ids));
-        work_take(work, order_take(request, settings));
+        work_take(work, check_request(request, job));
     }
     return 0;
 }
 
-int work_fill(struct work *work, const struct work_options *options,
-              const struct settings *settings, struct error *err)
+int work_fill(struct work *work, const struct work_options *options, const struct job *job,
+              struct error *err)
 {
     if (options->kind == WORK_PROMPTS)
-        return add_prompts(work, &options->request, settings, err);
-    return options->kind == WORK_TASKS ? add_tasks(work, options, settings, err)
-                                       : add_exact(work, options, settings, err);
+        return add_prompts(work, &options->request, job, err);
+    return options->kind == WORK_TASKS ? add_tasks(work, options, job, err)
+                                       : add_exact(work, options, job, err);
 }
 
 const char *work_name(const struct work *work)
@@ -196,8 +196,8 @@ const char *work_name(const struct work *work)
 
 void work_release(struct work *work)
 {
-    for (size_t i = 0; i < work->n_orders; i++)
-        order_free(work->orders[i]);
-    free(work->orders);
+    for (size_t i = 0; i < work->n_requests; i++)
+        checked_release(work->requests[i]);
+    free(work->requests);
     buffer_free(&work->name);
 }

@@ -3,7 +3,7 @@
 #define ALIGN_BENCH_WORK_H
 
 #include "bench/task.h"
-#include "job/order.h"
+#include "job/check.h"
 
 enum work_kind {
     WORK_PROMPTS,
@@ -16,24 +16,25 @@ struct work_options {
     struct request_options request; /* for tasks, all but its sources */
     bool tasks[N_TASKS];
     int context_length; /* of the tasks that fill one; 0 for the default */
-    int prompt_length;  /* of exact work, whose settings fix the number of new tokens */
+    int prompt_length;  /* of exact work, whose job fixes the number of new tokens */
     int batch;          /* exact prompts, or variants of each task */
 };
 
 /* Start one as `= {0}`. */
 struct work {
-    struct order **orders; /* bad ones too */
-    size_t n_orders, capacity;
-    size_t n_results; /* of the good ones */
+    struct checked_request **requests; /* bad ones too */
+    size_t n_requests, capacity;
+    size_t n_samples; /* of the good ones */
     struct buffer name;
 };
 
-/* SETTINGS must outlive the work. Fails as request_source_next does, and with status 64 for a
+/* JOB must outlive the work. Fails as request_source_next does, and with status 64 for a
  * length that the model has no room for. */
-int work_fill(struct work *work, const struct work_options *options,
-              const struct settings *settings, struct error *err);
+int work_fill(struct work *work, const struct work_options *options, const struct job *job,
+              struct error *err);
 
-void work_take(struct work *work, struct order *order);
+/* Takes over a hold on CHECKED. */
+void work_take(struct work *work, struct checked_request *checked);
 
 /* "prompts", "code,story" or "32 x (128 + 128)". */
 const char *work_name(const struct work *work);

@@ -5,13 +5,13 @@
 #include "bench/report.h"
 #include "cmd/cli.h"
 #include "cmd/opt_bench.h"
-#include "stream/output.h"
+#include "cmd/opt_output.h"
 
 struct session {
     struct opt_bench options;
     struct output *output;
     struct runtime *runtime;
-    struct settings settings;
+    struct job job;
     struct receipt receipt;
     struct work work;
     struct bench bench;
@@ -47,20 +47,21 @@ static int on_attempt(void *context, const struct bench_event *event, struct err
 
 static int report_bad_records(struct session *session, struct error *err)
 {
-    for (size_t i = 0; i < session->work.n_orders; i++) {
-        const struct order *order = session->work.orders[i];
-        struct row_head head = order_head(order, ROW_NO_SAMPLE, (struct sharding){0, 1});
+    for (size_t i = 0; i < session->work.n_requests; i++) {
+        const struct checked_request *checked = session->work.requests[i];
+        struct row_head head = {checked->request->index, ROW_NO_SAMPLE,
+                                .input = checked->request->input};
 
-        if (!order->request->code)
+        if (!checked->request->code)
             continue;
-        cli_error("%s", order->request->message);
+        cli_error("%s", checked->request->message);
         if (session->options.format != REPORT_JSONL)
             continue;
-        row_write_error(&session->text, &head, order->request->code);
+        row_write_error(&session->text, &head, checked->request->code);
         if (send_text(session, err) < 0)
             return -1;
     }
-    if (session->work.n_results == 0)
+    if (session->work.n_samples == 0)
         return error_set(err, STATUS_DATA, "no record can be run, so there is nothing to measure");
     return 0;
 }
@@ -70,7 +71,7 @@ static int prepare(struct session *session, struct error *err)
 {
     const struct opt_bench *options = &session->options;
     const struct guard_options *guard = &options->runtime.runtime.guard;
-    struct settings *settings = &session->settings;
+    struct job *job = &session->job;
     double start = clock_seconds();
 
     if (guard_check_out_root(guard, options->out_path, err) < 0 ||
@@ -79,14 +80,14 @@ static int prepare(struct session *session, struct error *err)
 
     double open_seconds = clock_seconds() - start;
 
-    if (settings_init(settings, &options->settings, session->runtime, err) < 0 ||
+    if (job_init(job, &options->flags, session->runtime, err) < 0 ||
         guard_check_disk(guard, options->out_path, 0, err) < 0 ||
-        output_open(&session->output, options->out_path, err) < 0 ||
-        work_fill(&session->work, &options->work, settings, err) < 0 ||
+        opt_output_open(&session->output, options->out_path, err) < 0 ||
+        work_fill(&session->work, &options->work, job, err) < 0 ||
         report_bad_records(session, err) < 0)
         return -1;
     start = clock_seconds();
-    if (runtime_load(session->runtime, settings->params.max_seq_len, settings->n_top, err) < 0)
+    if (runtime_load(session->runtime, job->params.max_seq_len, job->n_top, err) < 0)
         return -1;
     session->bench = (struct bench){
         .options = &options->bench,
@@ -96,7 +97,7 @@ static int prepare(struct session *session, struct error *err)
         .on_attempt = on_attempt,
         .context = session,
     };
-    settings_receipt(&session->receipt, settings, (struct sharding){0, 1});
+    job_receipt(&session->receipt, job, (struct sharding){0, 1});
     return 0;
 }
 
@@ -162,7 +163,7 @@ int main(int argc, char **argv)
     bench_release(&session.bench);
     work_release(&session.work);
     output_close(session.output);
-    settings_release(&session.settings);
+    job_release(&session.job);
     runtime_close(session.runtime);
     opt_bench_free(&session.options);
     return status;

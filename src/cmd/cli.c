@@ -14,6 +14,7 @@
 #include "base/buffer.h"
 #include "base/number.h"
 #include "base/utf8.h"
+#include "base/version.h"
 
 static bool is_quiet;
 
@@ -120,7 +121,7 @@ static void fill_closed_descriptors(void)
 static void print_version(FILE *stream, struct argp_state *state)
 {
     (void)state;
-    fprintf(stream, "%s (%s) %s\n", program_invocation_short_name, PACKAGE_NAME, PACKAGE_VERSION);
+    fprintf(stream, "%s (%s) %s\n", program_invocation_short_name, PACKAGE_NAME, align_version);
 }
 
 static error_t parse_common_option(int key, char *argument, struct argp_state *state)

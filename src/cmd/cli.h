@@ -17,29 +17,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-
-/* The groups of --help, in order.  argp merges the tables of a command by these numbers, and an
- * option that names none stays in the group of the line before it.
- *
- * The bash completion reads --help, so an argument is called FILE or DIR if it is one, and a choice
- * is spelled out as "a|b". */
-enum help_group {
-    HELP_COMMAND = 1, /* and up to nine more, for a command's own options */
-    HELP_CHECKPOINT = HELP_COMMAND + 10,
-    HELP_OUTPUT,
-    HELP_PROMPTS,
-    HELP_CHAT,
-    HELP_SCORING,
-    HELP_LENGTH,
-    HELP_STOPPING,
-    HELP_SAMPLING,
-    HELP_SHARDING,
-    HELP_ENGINE,
-    HELP_DEVICE,
-    HELP_NUMERICS,
-    HELP_GUARDS,
-    HELP_GENERAL = -1, /* with argp's own */
-};
+#include "job/option.h"
 
 /* Call first.  Runs ARGP with INPUT as its state->input, and adds --help,
  * --version and -q/--quiet; bad usage exits with status 64.  From here on, output

@@ -94,7 +94,7 @@ int main(int argc, char **argv)
     struct error err;
 
     cli_parse(&argp, argc, argv, &options);
-    if (output_open(&output, options.out, &err) < 0)
+    if (opt_output_open(&output, options.out, &err) < 0)
         return cli_report(&err);
 
     int status = merge(&options, output, &err) < 0 ? cli_report(&err) : STATUS_OK;

@@ -8,66 +8,26 @@
 #include <unistd.h>
 
 #include "cmd/cli.h"
-#include "cmd/opt_generate.h"
+#include "cmd/flags.h"
 #include "cmd/opt_output.h"
 
 enum {
-    DEFAULT_REPEATS = 3,
     DEFAULT_PROMPT_LENGTH = 128,
+    DEFAULT_DECODE_STEPS = 128,
     MAX_REPEATS = 10000,
     MAX_BATCH = 4096,
 };
 
-#define DEFAULT_DECODE_STEPS "128"
-#define DEFAULT_TOLERANCE 0.05
-
-enum {
-    KEY_TASK = 0x100,
-    KEY_CONTEXT_LENGTH,
-    KEY_PROMPT_LENGTH,
-    KEY_DECODE_STEPS,
-    KEY_BATCH,
-    KEY_REPEAT,
-    KEY_WARMUP,
-    KEY_COMPARE,
-    KEY_ROOFLINE,
-    KEY_PROFILE,
-    KEY_EXPECT,
-    KEY_TOLERANCE,
-    KEY_RETRY,
-    KEY_OUTPUT_FORMAT,
-    KEY_OUTPUT_DETAILS,
-    KEY_ALLOW_ERRORS,
-};
-
-static const struct argp_option options[] = {
-    {.doc = "Work, in place of prompts:", .group = HELP_COMMAND},
-    {"task", KEY_TASK, "code|extract|story|retrieval|reasoning|instruction", 0,
-     "Run a built-in task; repeatable"},
-    {"context-length", KEY_CONTEXT_LENGTH, "N", 0,
-     "Fill N tokens with the last three tasks (default: 1024)"},
-    {"prompt-length", KEY_PROMPT_LENGTH, "N", 0, "Run random prompts of N tokens (default: 128)"},
-    {"decode-steps", KEY_DECODE_STEPS, "N", 0, "Generate exactly N tokens for each (default: 128)"},
-    {"batch", KEY_BATCH, "N", 0, "Run N of them, or N variants of each task (default: 1)"},
-    {.doc = "Measuring:", .group = HELP_COMMAND + 1},
-    {"repeat", KEY_REPEAT, "N", 0, "Run the work N times (default: 3)"},
-    {"warmup", KEY_WARMUP, "N", 0, "First run one batch of it N times (default: 1)"},
-    {"compare", KEY_COMPARE, "bucketed|no-cache|no-prefix-cache|no-draft", 0,
-     "Alternate with this baseline, and report the speed-up"},
-    {"roofline", KEY_ROOFLINE, NULL, 0, "Measure the device's ceilings, and the share reached"},
-    {"profile", KEY_PROFILE, NULL, 0, "Report the time in each kind of operation"},
-    {"expect", KEY_EXPECT, "NAME=VALUE", 0, "Exit with 1 unless a figure is as good; repeatable"},
-    {"tolerance", KEY_TOLERANCE, "X", 0, "The share by which it may miss (default: 0.05)"},
-    {"retry", KEY_RETRY, "N", 0, "After a miss, measure again up to N times"},
-    {"output-format", KEY_OUTPUT_FORMAT, "md|jsonl", 0,
-     "Report as Markdown (the default on a terminal) or JSON Lines", HELP_OUTPUT},
-    {"output-details", KEY_OUTPUT_DETAILS, NULL, 0, "Add each sequence's times and result"},
-    {"allow-errors", KEY_ALLOW_ERRORS, NULL, 0, "Exit with 0 even if there are error rows"},
-    {0},
-};
-
-static void add_expectation(struct opt_bench *input, const char *text)
+static void add_task(void *values, const char *text)
 {
+    struct opt_bench *input = values;
+
+    input->work.tasks[cli_choice("--task", text, task_names)] = input->has_task = true;
+}
+
+static void add_expectation(void *values, const char *text)
+{
+    struct opt_bench *input = values;
     const char *names[N_FIGURES + 1] = {0};
     const char *equals = strchr(text, '=');
     char name[64];
@@ -82,18 +42,54 @@ static void add_expectation(struct opt_bench *input, const char *text)
                              cli_real("--expect", equals + 1, 0, DBL_MAX)};
 }
 
-static void set_param(struct opt_bench *input, const char *flag, const char *text)
-{
-    struct error err;
+#define OWN(member) FIELD(opt_bench, member)
 
-    if (params_set_flag(&input->params.flags, &input->params.arena, flag, text, &err) < 0)
-        cli_usage_error("%s", err.message);
-}
+static const struct option_row table[] = {
+    {.help = "Work, in place of prompts:", .group = HELP_COMMAND},
+    {"task", OPTION_ACTION, NO_FIELD, NULL, "Run a built-in task; repeatable",
+     .choices = task_names, .act = add_task},
+    {"context_length", OPTION_COUNT, OWN(work.context_length), "N",
+     "Fill N tokens with the last three tasks (default: 1024)", .min = 1, .max = INT32_MAX},
+    {"prompt_length", OPTION_COUNT, OWN(work.prompt_length), "N",
+     "Run random prompts of N tokens (default: 128)", .min = 1, .max = INT32_MAX},
+    {"decode_steps", OPTION_COUNT, OWN(decode_steps), "N",
+     "Generate exactly N tokens for each (default: 128)", .min = 1, .max = INT32_MAX},
+    {"batch", OPTION_COUNT, OWN(work.batch), "N",
+     "Run N of them, or N variants of each task (default: 1)", .min = 1, .max = MAX_BATCH},
+
+    {.help = "Measuring:", .group = HELP_COMMAND + 1},
+    {"repeat", OPTION_COUNT, OWN(bench.n_repeats), "N", "Run the work N times", .standard = 3,
+     .min = 1, .max = MAX_REPEATS},
+    {"warmup", OPTION_COUNT, OWN(bench.n_warmups), "N", "First run one batch of it N times",
+     .standard = 1, .max = MAX_REPEATS},
+    {"compare", OPTION_CHOICE, OWN(bench.baseline), NULL,
+     "Alternate with this baseline, and report the speed-up (default: none)",
+     .standard = BASELINE_NONE, .choices = baseline_names},
+    {"roofline", OPTION_SWITCH, OWN(bench.roofline), NULL,
+     "Measure the device's ceilings, and the share reached"},
+    {"profile", OPTION_SWITCH, OWN(profile), NULL, "Report the time in each kind of operation"},
+    {"expect", OPTION_ACTION, NO_FIELD, "NAME=VALUE",
+     "Exit with 1 unless a figure is as good; repeatable", .act = add_expectation},
+    {"tolerance", OPTION_REAL, OWN(bench.tolerance), "X", "The share by which it may miss",
+     .standard = 0.05, .max = 1},
+    {"retry", OPTION_COUNT, OWN(bench.n_retries), "N", "After a miss, measure again up to N times",
+     .max = MAX_REPEATS},
+
+    {"output_format", OPTION_CHOICE, OWN(format), NULL,
+     "Report as Markdown (the default on a terminal) or JSON Lines", .standard = REPORT_UNCHOSEN,
+     CHOICES("md", "jsonl"), .group = HELP_OUTPUT},
+    {"output_details", OPTION_SWITCH, OWN(details), NULL, "Add each sequence's times and result"},
+    {"allow_errors", OPTION_SWITCH, OWN(allow_errors), NULL,
+     "Exit with 0 even if there are error rows"},
+    {0},
+};
+
+FLAGS_FROM(options, table, ARRAY_SIZE(table));
 
 static void choose_exact(struct opt_bench *input)
 {
     const struct request_options *request = &input->work.request;
-    const struct params *flags = &input->params.flags;
+    struct params *flags = &input->flags;
     struct engine_config *engine = &input->runtime.runtime.engine;
 
     if (params_has(flags, "max_new_tokens") || flags->stop.count || flags->stop_token_id.count ||
@@ -107,9 +103,9 @@ static void choose_exact(struct opt_bench *input)
         input->work.prompt_length = DEFAULT_PROMPT_LENGTH;
     if (engine->n_slots == 0)
         engine->n_slots = input->work.batch;
-    set_param(input, "max-new-tokens",
-              input->decode_steps ? input->decode_steps : DEFAULT_DECODE_STEPS);
-    set_param(input, "ignore-eos", NULL);
+    opt_params_set(flags, "ignore_eos", NULL);
+    flags->max_new_tokens = input->decode_steps ? input->decode_steps : DEFAULT_DECODE_STEPS;
+    params_mark_given(flags, params_find("max_new_tokens", IN_JOB));
 }
 
 static void choose_tasks(struct opt_bench *input)
@@ -180,97 +176,27 @@ static void finish(struct opt_bench *input)
     opt_prompt_spare(&input->prompt, input->out_path);
     choose_work(input);
     check_measuring(input);
-    if (input->work.request.mode != REQUEST_GENERATE)
-        opt_generate_check_scoring(input->params.flags);
-    input->settings =
-        (struct settings_options){input->params.flags, input->work.request.mode, NO_LOGPROBS};
+    opt_params_finish(&input->flags, input->work.request.mode);
     input->runtime.runtime.device.backend.profile = input->profile;
     if (input->format == REPORT_UNCHOSEN)
         input->format = to_stdout && isatty(STDOUT_FILENO) ? REPORT_MARKDOWN : REPORT_JSONL;
 }
 
-static void start(struct opt_bench *input, struct argp_state *state)
-{
-    input->expectations = xcalloc((size_t)state->argc, sizeof *input->expectations);
-    input->bench = (struct bench_options){.n_warmups = 1,
-                                          .n_repeats = DEFAULT_REPEATS,
-                                          .baseline = BASELINE_NONE,
-                                          .expectations = input->expectations,
-                                          .tolerance = DEFAULT_TOLERANCE};
-    input->format = REPORT_UNCHOSEN;
-    state->child_inputs[0] = &input->out_path;
-    state->child_inputs[1] = &input->prompt;
-    state->child_inputs[2] = &input->params;
-    state->child_inputs[3] = &input->runtime;
-}
-
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
-    static const char *const formats[] = {[REPORT_MARKDOWN] = "md", [REPORT_JSONL] = "jsonl", NULL};
     struct opt_bench *input = state->input;
-    struct bench_options *bench = &input->bench;
-    struct work_options *work = &input->work;
 
-    switch (key) {
-    case ARGP_KEY_INIT:
-        start(input, state);
-        break;
-    case KEY_TASK:
-        work->tasks[cli_choice("--task", arg, task_names)] = input->has_task = true;
-        break;
-    case KEY_CONTEXT_LENGTH:
-        work->context_length = (int)cli_integer("--context-length", arg, 1, INT32_MAX);
-        break;
-    case KEY_PROMPT_LENGTH:
-        work->prompt_length = (int)cli_integer("--prompt-length", arg, 1, INT32_MAX);
-        break;
-    case KEY_DECODE_STEPS:
-        cli_integer("--decode-steps", arg, 1, INT32_MAX);
-        input->decode_steps = arg;
-        break;
-    case KEY_BATCH:
-        work->batch = (int)cli_integer("--batch", arg, 1, MAX_BATCH);
-        break;
-    case KEY_REPEAT:
-        bench->n_repeats = (int)cli_integer("--repeat", arg, 1, MAX_REPEATS);
-        break;
-    case KEY_WARMUP:
-        bench->n_warmups = (int)cli_integer("--warmup", arg, 0, MAX_REPEATS);
-        break;
-    case KEY_COMPARE:
-        bench->baseline = (enum baseline)cli_choice("--compare", arg, baseline_names);
-        break;
-    case KEY_ROOFLINE:
-        bench->roofline = true;
-        break;
-    case KEY_PROFILE:
-        input->profile = true;
-        break;
-    case KEY_EXPECT:
-        add_expectation(input, arg);
-        break;
-    case KEY_TOLERANCE:
-        bench->tolerance = cli_real("--tolerance", arg, 0, 1);
-        break;
-    case KEY_RETRY:
-        bench->n_retries = (int)cli_integer("--retry", arg, 0, MAX_REPEATS);
-        break;
-    case KEY_OUTPUT_FORMAT:
-        input->format = (enum report_format)cli_choice("--output-format", arg, formats);
-        break;
-    case KEY_OUTPUT_DETAILS:
-        input->details = true;
-        break;
-    case KEY_ALLOW_ERRORS:
-        input->allow_errors = true;
-        break;
-    case ARGP_KEY_END:
+    if (key == ARGP_KEY_INIT) {
+        input->expectations = xcalloc((size_t)state->argc, sizeof *input->expectations);
+        input->bench.expectations = input->expectations;
+        state->child_inputs[0] = &input->out_path;
+        state->child_inputs[1] = &input->prompt;
+        state->child_inputs[2] = &input->flags;
+        state->child_inputs[3] = &input->runtime;
+    } else if (key == ARGP_KEY_END) {
         finish(input);
-        break;
-    default:
-        return ARGP_ERR_UNKNOWN;
     }
-    return 0;
+    return flags_parse(table, input, key, arg);
 }
 
 static const struct argp_child children[] = {
@@ -293,6 +219,5 @@ const struct argp opt_bench_argp = {
 void opt_bench_free(struct opt_bench *input)
 {
     opt_prompt_free(&input->prompt);
-    arena_free(&input->params.arena);
     free(input->expectations);
 }

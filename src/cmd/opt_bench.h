@@ -17,7 +17,7 @@ enum report_format {
  * and points into the rest. */
 struct opt_bench {
     struct opt_runtime runtime;
-    struct settings_options settings;
+    struct params flags;
     struct work_options work;
     struct bench_options bench;
     const char *out_path;
@@ -25,9 +25,8 @@ struct opt_bench {
     bool details, allow_errors;
 
     struct opt_prompt prompt;
-    struct opt_params params;
     struct expectation *expectations;
-    const char *decode_steps;
+    int decode_steps;
     bool has_task, profile;
 };
 

@@ -3,45 +3,34 @@
 #include <string.h>
 
 #include "cmd/cli.h"
+#include "cmd/flags.h"
+#include "runtime/numerics.h"
 
 enum {
     MAX_THREADS = 1024,
     MAX_DEVICE = 1023
 };
 
-enum {
-    KEY_DEVICE = 0x100,
-    KEY_THREADS,
-    KEY_KERNELS,
-    KEY_ATTN,
-    KEY_NUMERICS,
-    KEY_KV_DTYPE,
-    KEY_QUANTIZE,
-    KEY_GATE_DIR,
-};
+static const char *const kernel_names[] = {"generic", "avx2", "avx512", "neon", NULL};
+static const char *numerics_names[N_NUMERICS + 1];
 
-static const struct argp_option options[] = {
-    {.doc = "Device:", .group = HELP_DEVICE},
-    {"device", KEY_DEVICE, "auto|cpu|cuda[:N]", 0,
-     "Where to run (default: auto, a GPU if there is one)"},
-    {"threads", KEY_THREADS, "N", 0, "CPU threads (default: as many as affinity and quota allow)"},
-    {"kernels", KEY_KERNELS, "generic|avx2|avx512|neon", 0,
-     "The instruction set; implies the CPU (default: the best)"},
-    {"attn", KEY_ATTN, "paged|reference", 0, "The attention kernel (default: paged)"},
-    {.doc = "Numerics:", .group = HELP_NUMERICS},
-    {"numerics", KEY_NUMERICS, "exact|tensor", 0,
-     "The arithmetic (default: exact on a CPU, tensor on a GPU)"},
-    {"kv-dtype", KEY_KV_DTYPE, "f16|f32", 0, "How keys and values are stored (default: f16)"},
-    {"quantize", KEY_QUANTIZE, "none|int8", 0, "Shrink the weights while loading (default: none)"},
-    {"gate-dir", KEY_GATE_DIR, "DIR", 0,
-     "Where gates are recorded (default: $ALIGN_GATE_DIR, else the XDG state folder)"},
-    {0},
-};
+/* Before the flags are made, whose constructor has no priority. */
+__attribute__((constructor(101))) static void list_numerics(void)
+{
+    for (int i = 0; i < N_NUMERICS; i++)
+        numerics_names[i] = numerics_table[i].name;
+}
 
-static void parse_device(struct device_options *device, const char *text)
+static struct device_options *device_of(void *input)
+{
+    return &((struct opt_device *)input)->device;
+}
+
+static void choose_device(void *input, const char *text)
 {
     static const char *const kinds[] = {
         [DEVICE_AUTO] = "auto", [DEVICE_CPU] = "cpu", [DEVICE_CUDA] = "cuda", NULL};
+    struct device_options *device = device_of(input);
     bool numbered = strncmp(text, "cuda:", 5) == 0;
 
     device->kind = numbered ? DEVICE_CUDA : (enum device_kind)cli_choice("--device", text, kinds);
@@ -49,58 +38,62 @@ static void parse_device(struct device_options *device, const char *text)
         numbered ? (int)cli_integer("--device cuda:N", text + 5, 0, MAX_DEVICE) : 0;
 }
 
-/* Whether TEXT is the second of the two choices. */
-static bool chooses(const char *option, const char *text, const char *first, const char *second)
+static void choose_kernels(void *input, const char *text)
 {
-    return cli_choice(option, text, (const char *const[]){first, second, NULL}) == 1;
+    device_of(input)->backend.kernels = kernel_names[cli_choice("--kernels", text, kernel_names)];
+}
+
+static void choose_numerics(void *input, const char *text)
+{
+    struct device_options *device = device_of(input);
+
+    device->backend.numerics = (enum numerics)cli_choice("--numerics", text, numerics_names);
+    device->numerics_given = true;
+}
+
+#define BACKEND(member) FIELD(opt_device, device.backend.member)
+
+static const struct option_row table[] = {
+    {.help = "Device:", .group = HELP_DEVICE},
+    {"device", OPTION_ACTION, NO_FIELD, "auto|cpu|cuda[:N]",
+     "Where to run (default: auto, a GPU if there is one)", .act = choose_device},
+    {"threads", OPTION_COUNT, BACKEND(n_threads), "N",
+     "CPU threads (default: as many as affinity and quota allow)", .min = 1, .max = MAX_THREADS},
+    {"kernels", OPTION_ACTION, NO_FIELD, NULL,
+     "The instruction set; implies the CPU (default: the best)", .choices = kernel_names,
+     .act = choose_kernels},
+    {"attn", OPTION_CHOICE, BACKEND(reference_attention), NULL, "The attention kernel",
+     CHOICES("paged", "reference")},
+
+    /* These reach the job through the name of its numerics. */
+    {.help = "Numerics:", .group = HELP_NUMERICS},
+    {"numerics", OPTION_ACTION, NO_FIELD, NULL,
+     "The arithmetic (default: exact on a CPU, tensor on a GPU)", .choices = numerics_names,
+     .act = choose_numerics},
+    {"kv_dtype", OPTION_CHOICE, FIELD(opt_device, wide_kv), NULL, "How keys and values are stored",
+     CHOICES("f16", "f32")},
+    {"quantize", OPTION_CHOICE, BACKEND(int8), NULL, "Shrink the weights while loading",
+     CHOICES("none", "int8")},
+
+    {"gate_dir", OPTION_TEXT, FIELD(opt_device, gate_dir), "DIR",
+     "Where gates are recorded (default: $ALIGN_GATE_DIR, else the XDG state folder)"},
+    {0},
+};
+
+FLAGS_FROM(options, table, ARRAY_SIZE(table));
+
+static void finish(struct opt_device *input)
+{
+    if (input->device.backend.kernels && input->device.kind == DEVICE_CUDA)
+        cli_usage_error("--kernels chooses CPU kernels, so it cannot go with --device cuda");
+    input->device.backend.kv_dtype = input->wide_kv ? DTYPE_F32 : DTYPE_F16;
 }
 
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
-    static const char *const kernels[] = {"generic", "avx2", "avx512", "neon", NULL};
-    struct opt_device *input = state->input;
-    struct backend_options *backend = &input->device.backend;
-
-    switch (key) {
-    case ARGP_KEY_INIT:
-        *input = (struct opt_device){.device = DEVICE_DEFAULTS};
-        break;
-    case KEY_DEVICE:
-        parse_device(&input->device, arg);
-        break;
-    case KEY_THREADS:
-        backend->n_threads = (int)cli_integer("--threads", arg, 1, MAX_THREADS);
-        break;
-    case KEY_KERNELS:
-        backend->kernels = kernels[cli_choice("--kernels", arg, kernels)];
-        break;
-    case KEY_ATTN:
-        backend->reference_attention = chooses("--attn", arg, "paged", "reference");
-        break;
-    case KEY_NUMERICS:
-        input->device.numerics_given = true;
-        backend->numerics =
-            chooses("--numerics", arg, "exact", "tensor") ? NUMERICS_TENSOR : NUMERICS_EXACT;
-        break;
-    case KEY_KV_DTYPE:
-        backend->kv_dtype = chooses("--kv-dtype", arg, "f16", "f32") ? DTYPE_F32 : DTYPE_F16;
-        break;
-    case KEY_QUANTIZE:
-        backend->int8 = chooses("--quantize", arg, "none", "int8");
-        break;
-    case KEY_GATE_DIR:
-        if (!*arg)
-            cli_usage_error("--gate-dir needs a folder");
-        input->gate_dir = arg;
-        break;
-    case ARGP_KEY_END:
-        if (backend->kernels && input->device.kind == DEVICE_CUDA)
-            cli_usage_error("--kernels chooses CPU kernels, so it cannot go with --device cuda");
-        break;
-    default:
-        return ARGP_ERR_UNKNOWN;
-    }
-    return 0;
+    if (key == ARGP_KEY_END)
+        finish(state->input);
+    return flags_parse(table, state->input, key, arg);
 }
 
 const struct argp opt_device_argp = {options, parse};

@@ -6,10 +6,11 @@
 
 #include "runtime/device.h"
 
-/* The child's input, which it fills whole. */
+/* The child's input; start it as `= {0}`. */
 struct opt_device {
     struct device_options device;
     const char *gate_dir;
+    bool wide_kv;
 };
 
 extern const struct argp opt_device_argp;

@@ -5,24 +5,22 @@
 #include "cmd/opt_params.h"
 #include "cmd/opt_prompt.h"
 #include "cmd/opt_runtime.h"
-#include "job/generation.h"
+#include "stream/resume.h"
 
-/* The input of the parser; start it as `= {0}`. */
+/* The input of the parser; start it as `= {0}`. It is whole once parsing has ended. */
 struct opt_generate {
-    struct generation_options job; /* whole once parsing has ended; points into the rest */
-    bool stream, benchmark;
-
     struct opt_prompt prompt;
-    struct opt_params params;
+    struct params flags;
     struct opt_runtime runtime;
-    const char **reuse;
-    bool has_shard_index, has_shard_count;
+    const char *out_path;
+    struct sharding shard;
+    struct resume_options resume;
+    bool bare, unordered, allow_errors, stream, benchmark, dry_run;
+
+    int32_t shard_index, n_shards; /* as given, or -1 */
 };
 
 extern const struct argp opt_generate_argp;
-
-/* Refuses, or warns of, the FLAGS that have no part in scoring. */
-void opt_generate_check_scoring(struct params flags);
 
 void opt_generate_free(struct opt_generate *input);
 

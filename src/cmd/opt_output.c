@@ -28,6 +28,16 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
 const struct argp opt_output_argp = {options, parse_option};
 
+int opt_output_open(struct output **out, const char *path, struct error *err)
+{
+    if (output_open(out, path, err) < 0)
+        return -1;
+    if (output_is_unlocked(*out))
+        cli_warn("%s: its file system has no locks; make sure that no other run writes this file",
+                 path);
+    return 0;
+}
+
 void opt_output_spare(const char *out, const char *input)
 {
     struct stat written, source;

@@ -5,7 +5,12 @@
 
 #include <argp.h>
 
+#include "stream/output.h"
+
 extern const struct argp opt_output_argp;
+
+/* output_open, with a warning if the file cannot be locked. */
+int opt_output_open(struct output **out, const char *path, struct error *err);
 
 /* A usage error if the output OUT would replace the file INPUT.  Either may be NULL or "-". */
 void opt_output_spare(const char *out, const char *input);

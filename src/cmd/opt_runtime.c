@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cmd/cli.h"
+#include "cmd/flags.h"
 #include "cmd/opt_guard.h"
 
 enum {
@@ -11,42 +12,17 @@ enum {
     DEFAULT_DRAFT_TOKENS = 8
 };
 
-enum {
-    KEY_N_SLOTS = 0x100,
-    KEY_PREFILL_CHUNK,
-    KEY_KV_MEMORY,
-    KEY_NO_PREFIX_CACHE,
-    KEY_NO_CACHE,
-    KEY_BUCKETED,
-    KEY_NO_GRAPHS,
-    KEY_DRAFT,
-    KEY_DRAFT_TOKENS,
-};
-
-static const struct argp_option options[] = {
-    {.doc = "Engine (none of these changes a result):", .group = HELP_ENGINE},
-    {"n-slots", KEY_N_SLOTS, "N", 0, "Sequences at once (default: 32 on a CPU, 256 on a GPU)"},
-    {"prefill-chunk", KEY_PREFILL_CHUNK, "N", 0,
-     "Prompt tokens in one step (default: 256 on a CPU, 2048 on a GPU)"},
-    {"kv-memory", KEY_KV_MEMORY, "SIZE", 0, "The most memory for the KV cache, such as 4G"},
-    {"no-prefix-cache", KEY_NO_PREFIX_CACHE, NULL, 0, "Compute each prompt whole"},
-    {"no-cache", KEY_NO_CACHE, NULL, 0, "Recompute the whole sequence for every token"},
-    {"bucketed", KEY_BUCKETED, NULL, 0, "Run static batches, one after another"},
-    {"no-graphs", KEY_NO_GRAPHS, NULL, 0, "On a GPU, launch each kernel instead of a graph"},
-    {"draft", KEY_DRAFT, "ngram|model:DIR", 0, "Speculate with such drafts; repeat for a chain"},
-    {"draft-tokens", KEY_DRAFT_TOKENS, "N", 0, "The longest draft (default: 8)"},
-    {0},
-};
-
-static void set_mode(struct engine_config *engine, enum engine_mode mode)
+static void limit_kv_memory(void *values, const char *text)
 {
-    if (engine->mode != ENGINE_CONTINUOUS && engine->mode != mode)
-        cli_usage_error("--bucketed and --no-cache are two references; give one of them");
-    engine->mode = mode;
+    struct opt_runtime *input = values;
+
+    input->kv_memory = cli_size("--kv-memory", text);
+    input->runtime.kv_memory = &input->kv_memory;
 }
 
-static void add_stage(struct runtime_options *runtime, const char *text)
+static void add_stage(void *input, const char *text)
 {
+    struct runtime_options *runtime = &((struct opt_runtime *)input)->runtime;
     bool is_model = strncmp(text, "model:", 6) == 0 && text[6];
 
     if (!is_model && strcmp(text, "ngram") != 0)
@@ -56,18 +32,55 @@ static void add_stage(struct runtime_options *runtime, const char *text)
     runtime->drafts[runtime->engine.n_stages++] = is_model ? text + 6 : NULL;
 }
 
+#define OWN(member) FIELD(opt_runtime, member)
+#define ENGINE(member) FIELD(opt_runtime, runtime.engine.member)
+
+static const struct option_row table[] = {
+    {.help = "Engine (none of these changes a result):", .group = HELP_ENGINE},
+    {"n_slots", OPTION_COUNT, ENGINE(n_slots), "N",
+     "Sequences at once (default: 32 on a CPU, 256 on a GPU)", .min = 1, .max = MAX_SLOTS},
+    {"prefill_chunk", OPTION_COUNT, ENGINE(prefill_chunk), "N",
+     "Prompt tokens in one step (default: 256 on a CPU, 2048 on a GPU)", .min = 1,
+     .max = MAX_PREFILL_CHUNK},
+    {"kv_memory", OPTION_ACTION, NO_FIELD, "SIZE", "The most memory for the KV cache, such as 4G",
+     .act = limit_kv_memory},
+    {"no_prefix_cache", OPTION_SWITCH, OWN(no_prefix_cache), NULL, "Compute each prompt whole"},
+    {"no_cache", OPTION_SWITCH, OWN(no_cache), NULL,
+     "Recompute the whole sequence for every token"},
+    {"bucketed", OPTION_SWITCH, OWN(bucketed), NULL, "Run static batches, one after another"},
+    {"no_graphs", OPTION_SWITCH, ENGINE(no_graphs), NULL,
+     "On a GPU, launch each kernel instead of a graph"},
+    {"draft", OPTION_ACTION, NO_FIELD, "ngram|model:DIR",
+     "Speculate with such drafts; repeat for a chain", .act = add_stage},
+    {"draft_tokens", OPTION_COUNT, ENGINE(draft_tokens), "N", "The longest draft (default: 8)",
+     .min = 1, .max = ENGINE_MAX_DRAFT_TOKENS},
+    {0},
+};
+
+FLAGS_FROM(options, table, ARRAY_SIZE(table));
+
+static void finish_engine(struct engine_config *engine, const struct opt_runtime *input)
+{
+    if (input->bucketed && input->no_cache)
+        cli_usage_error("--bucketed and --no-cache are two references; give one of them");
+    if (input->bucketed || input->no_cache)
+        engine->mode = input->bucketed ? ENGINE_BUCKETED : ENGINE_NO_CACHE;
+    if (engine->n_stages > 0 && engine->mode != ENGINE_CONTINUOUS)
+        cli_usage_error("--bucketed and --no-cache are plain references and take no --draft");
+    if (engine->n_stages == 0 && engine->draft_tokens > 0)
+        cli_usage_error("--draft-tokens needs a --draft");
+    if (engine->draft_tokens == 0)
+        engine->draft_tokens = DEFAULT_DRAFT_TOKENS;
+    engine->prefix_cache = !input->no_prefix_cache;
+}
+
 static void finish(struct opt_runtime *input)
 {
     struct runtime_options *runtime = &input->runtime;
 
     if (!input->checkpoint.checkpoint)
         cli_usage_error("no checkpoint was named; give -c DIR, or set ALIGN_CHECKPOINT");
-    if (runtime->engine.n_stages > 0 && runtime->engine.mode != ENGINE_CONTINUOUS)
-        cli_usage_error("--bucketed and --no-cache are plain references and take no --draft");
-    if (runtime->engine.n_stages == 0 && runtime->engine.draft_tokens > 0)
-        cli_usage_error("--draft-tokens needs a --draft");
-    if (runtime->engine.draft_tokens == 0)
-        runtime->engine.draft_tokens = DEFAULT_DRAFT_TOKENS;
+    finish_engine(&runtime->engine, input);
     runtime->checkpoint = input->checkpoint.checkpoint;
     runtime->tokenizer = input->checkpoint.tokenizer;
     runtime->device = input->device.device;
@@ -77,48 +90,15 @@ static void finish(struct opt_runtime *input)
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
     struct opt_runtime *input = state->input;
-    struct engine_config *engine = &input->runtime.engine;
 
-    switch (key) {
-    case ARGP_KEY_INIT:
-        engine->prefix_cache = true;
+    if (key == ARGP_KEY_INIT) {
         state->child_inputs[0] = &input->checkpoint;
         state->child_inputs[1] = &input->device;
         state->child_inputs[2] = &input->runtime.guard;
-        break;
-    case KEY_N_SLOTS:
-        engine->n_slots = (int)cli_integer("--n-slots", arg, 1, MAX_SLOTS);
-        break;
-    case KEY_PREFILL_CHUNK:
-        engine->prefill_chunk = (int)cli_integer("--prefill-chunk", arg, 1, MAX_PREFILL_CHUNK);
-        break;
-    case KEY_KV_MEMORY:
-        input->kv_memory = cli_size("--kv-memory", arg);
-        input->runtime.kv_memory = &input->kv_memory;
-        break;
-    case KEY_NO_PREFIX_CACHE:
-        engine->prefix_cache = false;
-        break;
-    case KEY_NO_CACHE:
-    case KEY_BUCKETED:
-        set_mode(engine, key == KEY_BUCKETED ? ENGINE_BUCKETED : ENGINE_NO_CACHE);
-        break;
-    case KEY_NO_GRAPHS:
-        engine->no_graphs = true;
-        break;
-    case KEY_DRAFT:
-        add_stage(&input->runtime, arg);
-        break;
-    case KEY_DRAFT_TOKENS:
-        engine->draft_tokens = (int)cli_integer("--draft-tokens", arg, 1, ENGINE_MAX_DRAFT_TOKENS);
-        break;
-    case ARGP_KEY_END:
+    } else if (key == ARGP_KEY_END) {
         finish(input);
-        break;
-    default:
-        return ARGP_ERR_UNKNOWN;
     }
-    return 0;
+    return flags_parse(table, input, key, arg);
 }
 
 static const struct argp_child children[] = {

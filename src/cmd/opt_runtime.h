@@ -13,6 +13,7 @@ struct opt_runtime {
     struct opt_checkpoint checkpoint;
     struct opt_device device;
     uint64_t kv_memory;
+    bool no_prefix_cache, no_cache, bucketed;
 };
 
 extern const struct argp opt_runtime_argp;

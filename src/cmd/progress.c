@@ -26,19 +26,20 @@ void progress_start(struct progress *progress, bool with_bar)
     progress->next = progress->start + (progress->bar ? BAR_SECONDS : MIN_LINE_SECONDS);
 }
 
-static void describe(struct buffer *text, const struct run_progress *run, double seconds)
+static void describe(struct buffer *text, const struct progress *progress,
+                     const struct engine_stats *stats, double seconds)
 {
-    const struct engine_stats *stats = run->stats;
     uint64_t n_tokens = stats->generated_tokens ? stats->generated_tokens : stats->n_rows;
-    uint64_t n_worked = run->n_records - run->n_skipped;
+    uint64_t n_worked = progress->n_records - progress->n_skipped;
 
-    buffer_printf(text, "%" PRIu64, run->n_records);
-    if (run->n_expected > 0)
-        buffer_printf(text, "/%" PRIu64, MAX(run->n_expected, run->n_records));
+    buffer_printf(text, "%" PRIu64, progress->n_records);
+    if (progress->n_expected > 0)
+        buffer_printf(text, "/%" PRIu64, MAX(progress->n_expected, progress->n_records));
     buffer_printf(text, " prompts, %.0f %stokens/s", (double)n_tokens / seconds,
                   stats->generated_tokens ? "" : "prompt ");
-    if (run->n_expected > run->n_records && n_worked > 0) {
-        double left = seconds * (double)(run->n_expected - run->n_records) / (double)n_worked;
+    if (progress->n_expected > progress->n_records && n_worked > 0) {
+        double left =
+            seconds * (double)(progress->n_expected - progress->n_records) / (double)n_worked;
         uint64_t whole = (uint64_t)left + 1;
 
         buffer_printf(text, ", about %" PRIu64 ":%02u:%02u left", whole / 3600,
@@ -46,7 +47,7 @@ static void describe(struct buffer *text, const struct run_progress *run, double
     }
 }
 
-static void draw_bar(const struct run_progress *run, const char *description)
+static void draw_bar(const struct progress *progress, const char *description)
 {
     struct winsize window = {0};
     int n_columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0
@@ -56,15 +57,17 @@ static void draw_bar(const struct run_progress *run, const char *description)
 
     buffer_append_byte(&line, '[');
     for (uint64_t i = 1; i <= BAR_WIDTH; i++)
-        buffer_append_byte(
-            &line,
-            run->n_expected && i * run->n_expected <= run->n_records * BAR_WIDTH ? '#' : '.');
+        buffer_append_byte(&line, progress->n_expected && i * progress->n_expected <=
+                                                              progress->n_records * BAR_WIDTH
+                                      ? '#'
+                                      : '.');
     buffer_printf(&line, "] %s", description);
     fprintf(stderr, "\r%.*s\033[K", n_columns - 1, line.data);
     buffer_free(&line);
 }
 
-void progress_update(struct progress *progress, const struct run_progress *run)
+void progress_update(struct progress *progress, uint64_t n_expected,
+                     const struct engine_stats *stats)
 {
     double now = clock_seconds();
     double seconds = now - progress->start;
@@ -72,9 +75,10 @@ void progress_update(struct progress *progress, const struct run_progress *run)
 
     if (now < progress->next || cli_is_quiet())
         return;
-    describe(&text, run, seconds);
+    progress->n_expected = n_expected;
+    describe(&text, progress, stats, seconds);
     if (progress->bar)
-        draw_bar(run, text.data);
+        draw_bar(progress, text.data);
     else
         cli_note("%s", text.data);
     buffer_free(&text);

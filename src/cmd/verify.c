@@ -166,7 +166,7 @@ static int verify(struct verify_context *context, const struct options *options,
 
     if (guard_check_out_root(guard, options->out_path, err) < 0 ||
         guard_check_disk(guard, options->out_path, 0, err) < 0 ||
-        output_open(&context->output, options->out_path, err) < 0)
+        opt_output_open(&context->output, options->out_path, err) < 0)
         return -1;
 
     int status = options->replay

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 struct completion {
-    const struct order *order;
+    const struct checked_request *checked;
     struct detokenizer *detokenizer;
     struct buffer piece;
     struct stop_finder finder; /* holds the text */
@@ -11,15 +11,16 @@ struct completion {
     bool ended;
 };
 
-struct completion *completion_new(const struct order *order, const struct token_list *prompt)
+struct completion *completion_new(const struct checked_request *checked,
+                                  const struct token_list *prompt)
 {
     struct completion *completion = xcalloc(1, sizeof *completion);
 
-    completion->order = order;
-    completion->detokenizer = detokenizer_new(order->settings->runtime->tokenizer, prompt->ids,
-                                              prompt->count, order->params.keep_special_tokens);
+    completion->checked = checked;
+    completion->detokenizer = detokenizer_new(checked->job->runtime->tokenizer, prompt->ids,
+                                              prompt->count, checked->params.keep_special_tokens);
     completion->stop_token = TOKEN_NONE;
-    stop_init(&completion->finder, order->params.stop);
+    stop_init(&completion->finder, checked->params.stop);
     return completion;
 }
 
@@ -35,7 +36,7 @@ void completion_free(struct completion *completion)
 
 static bool trims(const struct completion *completion)
 {
-    return completion->order->params.stop_policy == STOP_POLICY_TRIM;
+    return completion->checked->params.stop_policy == STOP_POLICY_TRIM;
 }
 
 /* Moves the piece, whose last N_HIDDEN bytes are a special token's, into the text. */
@@ -52,7 +53,7 @@ static bool add_piece(struct completion *completion, size_t n_hidden)
 
 bool completion_push(struct completion *completion, int32_t id)
 {
-    const struct id_list *stop_ids = &completion->order->stop_ids;
+    const struct id_list *stop_ids = &completion->checked->stop_ids;
 
     for (size_t i = 0; i < stop_ids->count; i++)
         if (stop_ids->ids[i] == id)

@@ -2,11 +2,12 @@
 #ifndef ALIGN_JOB_COMPLETION_H
 #define ALIGN_JOB_COMPLETION_H
 
-#include "job/order.h"
+#include "job/check.h"
 
 struct completion;
 
-struct completion *completion_new(const struct order *order, const struct token_list *prompt);
+struct completion *completion_new(const struct checked_request *checked,
+                                  const struct token_list *prompt);
 void completion_free(struct completion *completion);
 
 /* Returns false if ID stops it. */

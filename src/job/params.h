@@ -1,13 +1,10 @@
-/* The length, stopping and sampling options. They come in layers, each of which sets some: the
- * defaults, the generation config, flags, a record's `max_tokens`, its `params`. One table gives
- * their names and ranges for all of these, and for the receipt. */
+/* The options that decide a job's rows. They come in layers, each of which sets some: the defaults,
+ * the generation config, flags, a record's `max_tokens`, its `params`. */
 #ifndef ALIGN_JOB_PARAMS_H
 #define ALIGN_JOB_PARAMS_H
 
-#include "base/arena.h"
-#include "base/buffer.h"
-#include "format/json.h"
-#include "job/stop.h"
+#include "job/option.h"
+#include "prompt/request.h"
 
 enum truncate {
     TRUNCATE_NONE,
@@ -17,23 +14,25 @@ enum stop_policy {
     STOP_POLICY_TRIM,
     STOP_POLICY_KEEP
 };
-
-struct id_list {
-    int32_t *ids;
-    size_t count;
+enum logprobs_mode {
+    LOGPROBS_RAW,
+    LOGPROBS_PROCESSED
 };
+
+#define NO_LOGPROBS (-1)
 
 /* Zeroed, it is a layer that sets nothing. Lists live in the arena that the setter was given. */
 struct params {
-    uint32_t given; /* a bit for each option */
+    uint64_t given; /* a bit for each row of the table */
+    enum request_mode mode;
 
     int32_t max_new_tokens, max_seq_len, min_tokens;
     bool ignore_eos;
-    int32_t truncate;
+    enum truncate truncate;
 
     struct stop_list stop;
-    int32_t stop_policy;
-    struct id_list stop_token_id;
+    enum stop_policy stop_policy;
+    struct id_list stop_token_id, eos_token_ids;
     bool keep_special_tokens;
 
     int32_t samples;
@@ -42,32 +41,45 @@ struct params {
     int32_t top_k;
     float top_p, min_p, repetition_penalty, presence_penalty, frequency_penalty;
     bool generation_config;
+
+    int32_t logprobs; /* K, or NO_LOGPROBS */
+    enum logprobs_mode logprobs_mode;
+    bool echo;
 };
+
+enum {
+    PARAMS_MAX_ROWS = 64
+};
+
+extern const struct option_row params_table[];
 
 struct params params_defaults(int context_length);
 
-/* Sets the option FLAG ("top-p") from the command line, or adds to it if it is a list. TEXT is NULL
- * for a switch. Fails with status 64. */
-int params_set_flag(struct params *params, struct arena *arena, const char *flag, const char *text,
-                    struct error *err);
+/* The row of the option NAME ("top_p") if it has all of TRAITS; else NULL. */
+const struct option_row *params_find(const char *name, unsigned traits);
 
-/* Sets the option NAME ("top_p"); null sets nothing. Fails with status 65. */
-int params_set_json(struct params *params, struct arena *arena, const char *name,
-                    const struct json *value, struct error *err);
+void params_mark_given(struct params *layer, const struct option_row *row);
+bool params_has(const struct params *layer, const char *name);
+
+/* Sets the option NAME, which must have TRAITS; null sets nothing. Fails with status 65. */
+int params_set_json(struct params *layer, struct arena *arena, const char *name,
+                    const struct json *value, unsigned traits, struct error *err);
 
 /* The same for each member of OBJECT. */
-int params_set_object(struct params *params, struct arena *arena, const struct json *object,
-                      struct error *err);
-
-bool params_has(const struct params *params, const char *name);
+int params_set_object(struct params *layer, struct arena *arena, const struct json *object,
+                      unsigned traits, struct error *err);
 
 /* Takes over what LAYER sets, sharing its lists. */
 void params_overlay(struct params *params, const struct params *layer);
 
+/* Takes over OTHER's value of every option with TRAIT, set or not. */
+void params_copy(struct params *params, const struct params *other, unsigned trait);
+
 /* Unsets all that only generating has a use for. Returns the name of one such, or NULL. */
 const char *params_keep_for_scoring(struct params *layer);
 
-/* Appends the members of a JSON object. params_set_object reads them back exactly. */
-void params_write(struct buffer *out, const struct params *params);
+/* Appends the options with TRAIT as members of a JSON object, which params_set_object reads back
+ * exactly. Digests are made of this text. */
+void params_write(struct buffer *out, const struct params *params, unsigned trait);
 
 #endif

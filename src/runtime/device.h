@@ -16,10 +16,9 @@ struct device_options {
     struct backend_options backend; /* what it asks for; its kv_dtype must be set */
 };
 
-#define DEVICE_DEFAULTS ((struct device_options){.backend.kv_dtype = DTYPE_F16})
-
-/* Settles `auto` and the default numerics. A choice of kernels means the CPU. */
-void device_resolve(struct device_options *options);
+/* Settles `auto` and the default numerics. A choice of kernels means the CPU. Returns NULL, or a
+ * warning for the user. */
+const char *device_resolve(struct device_options *options);
 
 /* OPTIONS must be resolved. Fails with status 69 for what this machine does not have. */
 int device_open(struct backend **out, const struct device_options *options, struct error *err);
@@ -28,7 +27,7 @@ int device_open(struct backend **out, const struct device_options *options, stru
  * free. */
 char *device_numerics(const struct backend *backend, const struct device_options *options);
 
-/* Asks for the NUMERICS that a receipt names, where OPTIONS has only the default. */
-void device_adopt_numerics(struct device_options *options, const char *numerics);
+/* Asks for the numerics with a receipt's NAME, where OPTIONS has only the default. */
+void device_adopt_numerics(struct device_options *options, const char *name);
 
 #endif

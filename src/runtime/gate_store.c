@@ -1,10 +1,12 @@
 #include "runtime/gate_store.h"
 
+#include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/version.h"
 #include "format/json_writer.h"
 
 enum {
@@ -36,7 +38,7 @@ static void write_key(struct buffer *out, const struct gate_key *key, enum gate 
     json_member_string(out, "fingerprint", key->fingerprint);
     json_member_string(out, "numerics", key->numerics);
     json_member_string(out, "device", key->device);
-    json_member_string(out, "version", PACKAGE_VERSION);
+    json_member_string(out, "version", align_version);
 }
 
 static char *record_path(const char *folder, const struct gate_key *key, enum gate gate)
@@ -50,7 +52,7 @@ static char *record_path(const char *folder, const struct gate_key *key, enum ga
     return xasprintf("%s/%s-%.16s.%s.json", folder, key->fingerprint, hex, gate_names[gate]);
 }
 
-/* A file that was copied or renamed from another key's must not count. */
+/* Whatever its version. A file that was copied or renamed from another key's must not count. */
 static bool is_for(const struct json *record, const struct gate_key *key, enum gate gate)
 {
     int64_t format = 0;
@@ -59,8 +61,7 @@ static bool is_for(const struct json *record, const struct gate_key *key, enum g
            json_string_is(json_get(record, "gate"), gate_names[gate]) &&
            json_string_is(json_get(record, "fingerprint"), key->fingerprint) &&
            json_string_is(json_get(record, "numerics"), key->numerics) &&
-           json_string_is(json_get(record, "device"), key->device) &&
-           json_string_is(json_get(record, "version"), PACKAGE_VERSION);
+           json_string_is(json_get(record, "device"), key->device);
 }
 
 enum gate_status gate_store_status(const struct gate_key *key, enum gate gate)
@@ -71,7 +72,7 @@ enum gate_status gate_store_status(const struct gate_key *key, enum gate gate)
     enum gate_status status = GATE_PENDING;
 
     if (path && json_parse_file(&record, path, RECORD_MAX_BYTES, NULL, NULL) == 0 &&
-        is_for(record, key, gate)) {
+        is_for(record, key, gate) && json_string_is(json_get(record, "version"), align_version)) {
         if (json_string_is(json_get(record, "status"), gate_status_name(GATE_PASS)))
             status = GATE_PASS;
         else if (json_string_is(json_get(record, "status"), gate_status_name(GATE_FAIL)))
@@ -81,6 +82,40 @@ enum gate_status gate_store_status(const struct gate_key *key, enum gate gate)
     free(path);
     free(folder);
     return status;
+}
+
+/* The version in the file NAME, if that is another build's record for KEY. */
+static char *other_version(const char *folder, const char *name, const struct gate_key *key)
+{
+    char *path = path_join(folder, name);
+    struct json *record = NULL;
+    char *found = NULL;
+
+    json_parse_file(&record, path, RECORD_MAX_BYTES, NULL, NULL);
+
+    const char *version = json_c_string(json_get(record, "version"));
+
+    for (enum gate gate = 0; version && gate < N_GATES; gate++)
+        if (is_for(record, key, gate) && strcmp(version, align_version) != 0)
+            found = xstrdup(version);
+    json_free(record);
+    free(path);
+    return found;
+}
+
+char *gate_store_other_version(const struct gate_key *key)
+{
+    char *folder = record_folder(key);
+    DIR *listing = folder ? opendir(folder) : NULL;
+    char *version = NULL;
+
+    for (const struct dirent *entry; listing && !version && (entry = readdir(listing));)
+        if (strncmp(entry->d_name, key->fingerprint, strlen(key->fingerprint)) == 0)
+            version = other_version(folder, entry->d_name, key);
+    if (listing)
+        closedir(listing);
+    free(folder);
+    return version;
 }
 
 int gate_store_record(const struct gate_key *key, enum gate gate, enum gate_status status,

@@ -97,6 +97,14 @@ static int acquire(struct lock *lock, const struct guard_options *options, const
     }
     for (; result == 0; result = lock_try(lock, err))
         usleep(LOCK_POLL_MICROSECONDS);
+    if (result == LOCK_UNSUPPORTED && options->on_warning) {
+        char *warning = xasprintf("%s: its file system has no locks, so this runs without the "
+                                  "heavy-job lock; name a local file with --lock-file",
+                                  path);
+
+        options->on_warning(options->context, warning);
+        free(warning);
+    }
     return result < 0 ? -1 : 0;
 }
 

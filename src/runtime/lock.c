@@ -160,7 +160,9 @@ int lock_try(struct lock *lock, struct error *err)
 {
     memset(lock->holder_record, 0, sizeof lock->holder_record);
     if (TEMP_FAILURE_RETRY(flock(lock->turnstile_fd, LOCK_EX)) < 0)
-        return error_errno(err, STATUS_TRY_LATER, "%s.turnstile", lock->path);
+        return file_has_no_locks(errno)
+                   ? LOCK_UNSUPPORTED
+                   : error_errno(err, STATUS_TRY_LATER, "%s.turnstile", lock->path);
 
     int result = try_as_first(lock, err);
 

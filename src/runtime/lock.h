@@ -17,7 +17,10 @@ struct lock;
  * wait, so it reads like "job 'nightly'". */
 int lock_open(struct lock **out, const char *path, const char *job, struct error *err);
 
-/* Returns 1 with the lock held, 0 if someone else has it, and -1 on failure. */
+#define LOCK_UNSUPPORTED 2
+
+/* Returns 1 with the lock held, 0 if someone else has it, LOCK_UNSUPPORTED on a file system that
+ * has no locks, and -1 on failure. */
 int lock_try(struct lock *lock, struct error *err);
 
 /* Who had the lock when lock_try returned 0, in words; valid until the next call. */

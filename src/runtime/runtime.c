@@ -20,9 +20,16 @@ enum {
     MAX_HASH_THREADS = 8,
 };
 
-static int open_model(struct runtime *runtime, const char *name, struct error *err)
+static void warn(const struct runtime *runtime, const char *message)
 {
     const struct guard_options *guard = &runtime->options.guard;
+
+    if (message && guard->on_warning)
+        guard->on_warning(guard->context, message);
+}
+
+static int open_model(struct runtime *runtime, const char *name, struct error *err)
+{
     struct model **model = &runtime->models[runtime->n_models];
     char *folder = NULL;
     int result = model_locate(&folder, name, err);
@@ -33,8 +40,8 @@ static int open_model(struct runtime *runtime, const char *name, struct error *e
     if (result < 0)
         return -1;
     runtime->n_models++;
-    for (int i = 0; i < (*model)->n_warnings && guard->on_warning; i++)
-        guard->on_warning(guard->context, (*model)->warnings[i]);
+    for (int i = 0; i < (*model)->n_warnings; i++)
+        warn(runtime, (*model)->warnings[i]);
     return 0;
 }
 
@@ -114,27 +121,51 @@ static int pass_guards(struct runtime *runtime, struct error *err)
     return guard_check_memory(&options->guard, needed_bytes, err);
 }
 
-static int load_backends(struct runtime *runtime, int max_top, struct error *err)
+static int open_backends(struct runtime *runtime, int max_top, struct error *err)
 {
     const struct device_options *device = &runtime->options.device;
 
-    for (int i = 0; i < runtime->n_models; i++)
-        if (device_open(&runtime->loaded[i].backend, device, err) < 0)
-            return -1;
-    if (device->kind == DEVICE_CUDA && selfcheck_device(device, runtime->models[0], err) < 0)
-        return -1;
     for (int i = 0; i < runtime->n_models; i++) {
         const struct model *model = runtime->models[i];
         struct engine_model *loaded = &runtime->loaded[i];
 
+        if (device_open(&loaded->backend, device, err) < 0)
+            return -1;
         loaded->n_vocab = model->plan.n_vocab;
         loaded->cost = plan_cost(&model->plan, device->backend.int8);
         loaded->limits =
             engine_limits(&runtime->engine, model->shape.context_length, i == 0 ? max_top : 0);
-        if (loaded->backend->ops->load(loaded->backend, &model->plan, &loaded->limits, err) < 0)
+    }
+    runtime->numerics = device_numerics(runtime->loaded[0].backend, device);
+    return 0;
+}
+
+static int load_backends(struct runtime *runtime, int max_top, struct error *err)
+{
+    const struct device_options *device = &runtime->options.device;
+
+    if (open_backends(runtime, max_top, err) < 0 ||
+        (device->kind == DEVICE_CUDA && selfcheck_device(device, runtime->models[0], err) < 0))
+        return -1;
+    for (int i = 0; i < runtime->n_models; i++) {
+        struct backend *backend = runtime->loaded[i].backend;
+
+        if (backend->ops->load(backend, &runtime->models[i]->plan, &runtime->loaded[i].limits,
+                               err) < 0)
             return -1;
     }
     return 0;
+}
+
+static int hash_weights(struct runtime *runtime, struct error *err)
+{
+    int n_threads = MIN(MAX_HASH_THREADS, (host_n_cpus() + 1) / 2);
+
+    if (fingerprint_compute(&runtime->fingerprint, runtime->models[0], n_threads, err) < 0)
+        return -1;
+    if (!runtime->options.hash_weights)
+        return 0;
+    return fingerprint_files_json(&runtime->files, runtime->models[0], n_threads, err);
 }
 
 struct hashing {
@@ -143,17 +174,11 @@ struct hashing {
     struct error err;
 };
 
-static void *hash_weights(void *argument)
+static void *hash_on_thread(void *argument)
 {
     struct hashing *hashing = argument;
-    struct runtime *runtime = hashing->runtime;
-    int n_threads = MIN(MAX_HASH_THREADS, (host_n_cpus() + 1) / 2);
 
-    hashing->result =
-        fingerprint_compute(&runtime->fingerprint, runtime->models[0], n_threads, &hashing->err);
-    if (hashing->result == 0 && runtime->options.hash_weights)
-        hashing->result =
-            fingerprint_files_json(&runtime->files, runtime->models[0], n_threads, &hashing->err);
+    hashing->result = hash_weights(hashing->runtime, &hashing->err);
     return NULL;
 }
 
@@ -162,13 +187,13 @@ static int load_and_hash(struct runtime *runtime, int max_top, struct error *err
 {
     struct hashing hashing = {.runtime = runtime};
     pthread_t thread;
-    bool threaded = pthread_create(&thread, NULL, hash_weights, &hashing) == 0;
+    bool threaded = pthread_create(&thread, NULL, hash_on_thread, &hashing) == 0;
     int result = load_backends(runtime, max_top, err);
 
     if (threaded)
         pthread_join(thread, NULL);
     else if (result == 0)
-        hash_weights(&hashing);
+        hash_on_thread(&hashing);
     if (result < 0)
         return -1;
     if (hashing.result < 0) {
@@ -178,7 +203,9 @@ static int load_and_hash(struct runtime *runtime, int max_top, struct error *err
     return model_check_unchanged(runtime->models[0], err);
 }
 
-static int reserve(struct runtime *runtime, int max_seq_len, struct error *err)
+/* The weights take UNLOADED_BYTES of what is free now. */
+static int divide_memory(struct runtime *runtime, int max_seq_len, size_t unloaded_bytes,
+                         struct error *err)
 {
     struct backend *first = runtime->loaded[0].backend;
     struct kv_demand demand = {&runtime->engine, max_seq_len};
@@ -186,33 +213,66 @@ static int reserve(struct runtime *runtime, int max_seq_len, struct error *err)
 
     if (!runtime->options.kv_memory && first->ops->free_bytes(&free_bytes, first, err) < 0)
         return -1;
+    free_bytes -= size_min(free_bytes, unloaded_bytes);
     demand.max_bytes = runtime->options.kv_memory ? *runtime->options.kv_memory : free_bytes;
-    if (kv_budget_divide(&runtime->kv_bytes, runtime->loaded, runtime->n_models, &demand, err) < 0)
-        return -1;
-    for (int i = 0; i < runtime->n_models; i++) {
-        const struct engine_model *loaded = &runtime->loaded[i];
-
-        if (loaded->backend->ops->reserve(loaded->backend, loaded->n_pages, loaded->n_states, err) <
-            0)
-            return -1;
-    }
-    return 0;
+    return kv_budget_divide(&runtime->kv_bytes, runtime->loaded, runtime->n_models, &demand, err);
 }
 
-int runtime_load(struct runtime *runtime, int max_seq_len, int max_top, struct error *err)
+static int reserve(const struct engine_model *loaded, struct error *err)
+{
+    struct backend *backend = loaded->backend;
+
+    if (backend->ops->reserve(backend, loaded->n_pages, loaded->n_states, err) < 0)
+        return -1;
+    if (loaded->n_window_pages == 0)
+        return 0;
+    return backend->ops->reserve_window(backend, loaded->n_window_pages, err);
+}
+
+static void choose_device(struct runtime *runtime)
 {
     struct device_options *device = &runtime->options.device;
     struct engine_config *engine = &runtime->engine;
 
-    device_resolve(device);
+    warn(runtime, device_resolve(device));
     if (engine->n_slots == 0)
         engine->n_slots = device->kind == DEVICE_CUDA ? GPU_SLOTS : CPU_SLOTS;
     if (engine->prefill_chunk == 0)
         engine->prefill_chunk = device->kind == DEVICE_CUDA ? GPU_PREFILL_CHUNK : CPU_PREFILL_CHUNK;
-    if (pass_guards(runtime, err) < 0 || load_and_hash(runtime, max_top, err) < 0)
+}
+
+int runtime_load(struct runtime *runtime, int max_seq_len, int max_top, struct error *err)
+{
+    choose_device(runtime);
+    if (pass_guards(runtime, err) < 0 || load_and_hash(runtime, max_top, err) < 0 ||
+        divide_memory(runtime, max_seq_len, 0, err) < 0)
         return -1;
-    runtime->numerics = device_numerics(runtime->loaded[0].backend, device);
-    return reserve(runtime, max_seq_len, err);
+    for (int i = 0; i < runtime->n_models; i++)
+        if (reserve(&runtime->loaded[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+int runtime_preview(struct runtime *runtime, int max_seq_len, struct error *err)
+{
+    const struct backend_options *options = &runtime->options.device.backend;
+    size_t weight_bytes = 0;
+
+    choose_device(runtime);
+    if (open_backends(runtime, 0, err) < 0 || hash_weights(runtime, err) < 0)
+        return -1;
+    for (int i = 0; i < runtime->n_models; i++) {
+        const struct plan *plan = &runtime->models[i]->plan;
+        struct backend_info *info = &runtime->loaded[i].backend->info;
+
+        info->page_bytes = PAGE_TOKENS * plan_token_bytes(plan, options->kv_dtype);
+        info->state_bytes = plan_state_bytes(plan);
+        weight_bytes += plan_weight_bytes(plan, options->int8);
+    }
+
+    /* Memory that is short now may be free when the run starts, so that is no failure. */
+    divide_memory(runtime, max_seq_len, weight_bytes, NULL);
+    return model_check_unchanged(runtime->models[0], err);
 }
 
 void runtime_close(struct runtime *runtime)

@@ -58,6 +58,9 @@ int runtime_open(struct runtime **out, const struct runtime_options *options, st
 /* Memory is planned for sequences of MAX_SEQ_LEN, and no pick may list more than MAX_TOP ids. */
 int runtime_load(struct runtime *runtime, int max_seq_len, int max_top, struct error *err);
 
+/* In place of runtime_load: finds out all that a receipt says, with no lock and nothing loaded. */
+int runtime_preview(struct runtime *runtime, int max_seq_len, struct error *err);
+
 /* Its engines must have been freed. Accepts NULL. */
 void runtime_close(struct runtime *runtime);
 

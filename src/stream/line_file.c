@@ -83,6 +83,21 @@ static int open_again(const struct line_file *file, struct error *err)
     return fd;
 }
 
+int line_file_fetch(char *out, const struct line_file *file, off_t offset, size_t length,
+                    struct error *err)
+{
+    int fd = file->fd >= 0 ? file->fd : open_again(file, err);
+
+    if (fd < 0)
+        return -1;
+
+    int result = file_pread(out, fd, length, (uint64_t)offset, err);
+
+    if (fd != file->fd)
+        close(fd);
+    return result < 0 ? error_prefix(err, "%s", file->name) : 0;
+}
+
 static ssize_t read_regular(char *out, const struct line_file *file, struct error *err)
 {
     off_t offset = file->next_offset + (off_t)(file->data.length - file->at);
@@ -90,19 +105,9 @@ static ssize_t read_regular(char *out, const struct line_file *file, struct erro
     if (offset >= file->status.st_size)
         return 0;
 
-    int fd = file->fd >= 0 ? file->fd : open_again(file, err);
+    size_t length = size_min(READ_BYTES, file->status.st_size - offset);
 
-    if (fd < 0)
-        return -1;
-
-    size_t wanted = size_min(READ_BYTES, file->status.st_size - offset);
-    ssize_t size = TEMP_FAILURE_RETRY(pread(fd, out, wanted, offset));
-
-    if (size < 0)
-        error_format_errno(err, STATUS_NO_INPUT, "%s: cannot read", file->name);
-    if (fd != file->fd)
-        close(fd);
-    return size;
+    return line_file_fetch(out, file, offset, length, err) < 0 ? -1 : (ssize_t)length;
 }
 
 /* Drops what was read, and with it the room that one long row needed. */

@@ -32,6 +32,10 @@ void line_file_close(struct line_file *file);
  * missing from a torn last line, and from the pieces of one that is too long to be a row. */
 int line_file_next(struct row_span *out, struct line_file *file, struct error *err);
 
+/* Reads LENGTH bytes at OFFSET of a regular file, without moving on. */
+int line_file_fetch(char *out, const struct line_file *file, off_t offset, size_t length,
+                    struct error *err);
+
 /* Goes back to where `next_offset` and `line` had these values. */
 void line_file_seek(struct line_file *file, off_t next_offset, uint64_t line);
 

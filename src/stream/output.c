@@ -28,6 +28,7 @@ struct output {
     char *partial;
     int fd;
     int held_fd; /* -1 unless holding */
+    bool is_unlocked;
     bool started;
     bool committed;
     off_t n_bytes; /* written so far */
@@ -96,7 +97,7 @@ static int open_target(struct output *output, const char *path, struct error *er
         return open_direct(output, path, err);
     output->partial = xasprintf("%s.partial", output->path);
     output->name = xstrdup(output->partial);
-    output->fd = partial_lock(output->partial, err);
+    output->fd = partial_lock(&output->is_unlocked, output->partial, err);
     return output->fd < 0 ? -1 : 0;
 }
 
@@ -115,7 +116,7 @@ int output_open(struct output **out, const char *path, struct error *err)
     return 0;
 }
 
-static int start(struct output *output, struct error *err)
+int output_start(struct output *output, struct error *err)
 {
     struct stat status;
 
@@ -156,7 +157,7 @@ static int write_now(struct output *output, const char *lines, size_t size, stru
             return error_errno(err, STATUS_IO, "cannot write a temporary file in $TMPDIR");
         return 0;
     }
-    if (start(output, err) < 0)
+    if (output_start(output, err) < 0)
         return -1;
     if (pipe_write(output->fd, lines, size) == 0) {
         output->n_bytes += (off_t)size;
@@ -213,7 +214,7 @@ int output_release(struct output *output, struct error *err)
 
 int output_commit(struct output *output, struct error *err)
 {
-    if (output_flush(output, err) < 0 || start(output, err) < 0)
+    if (output_flush(output, err) < 0 || output_start(output, err) < 0)
         return -1;
     if (!output->partial)
         return 0;
@@ -257,8 +258,7 @@ const char *output_partial_path(const struct output *output)
     return output->partial;
 }
 
-size_t output_list_backups(char ***out, const struct output *output)
+bool output_is_unlocked(const struct output *output)
 {
-    *out = NULL;
-    return output->partial ? partial_list_backups(out, output->partial) : 0;
+    return output->is_unlocked;
 }

@@ -11,6 +11,7 @@
 #ifndef ALIGN_STREAM_OUTPUT_H
 #define ALIGN_STREAM_OUTPUT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/error.h"
@@ -24,6 +25,9 @@ int output_open(struct output **out, const char *path, struct error *err);
 /* The regular file that an output to PATH would become, past any links, for the caller to free.
  * NULL for what is written directly, such as a pipe or a device. */
 char *output_target(const char *path);
+
+/* Sets older partial files aside now, which the first write would do. */
+int output_start(struct output *output, struct error *err);
 
 /* Hands LINES to the system at once.  If that fails, a partial file keeps its whole lines. */
 int output_write(struct output *output, const void *lines, size_t size, struct error *err);
@@ -48,8 +52,7 @@ void output_close(struct output *output);
 const char *output_path(const struct output *output);
 const char *output_partial_path(const struct output *output);
 
-/* The partial files that were set aside for this output, now or by earlier runs.  The caller
- * frees each path and the array. */
-size_t output_list_backups(char ***out, const struct output *output);
+/* Whether its file system has no locks, so that nothing keeps a second writer out. */
+bool output_is_unlocked(const struct output *output);
 
 #endif

@@ -73,6 +73,10 @@ int receipt_read(struct receipt *out, struct arena *strings, struct row_span lin
  * 0)", gives what differs in FOUND first. */
 int receipt_check_job(const struct receipt *found, const struct receipt *wanted, struct error *err);
 
+/* The same, but the options for which MAY_DIFFER holds, unless it is NULL, do not count. */
+int receipt_check_kin(const struct receipt *found, const struct receipt *wanted,
+                      bool (*may_differ)(const char *option), struct error *err);
+
 struct summary {
     uint64_t n_prompts;
     char prompts_sha256[DIGEST_HEX_SIZE];

@@ -100,19 +100,25 @@ static void compare_option(struct buffer *notes, const char *name, const struct 
     buffer_free(&wanted_text);
 }
 
-static void compare_options(struct buffer *notes, const char *found_text, const char *wanted_text)
+/* An option that one receipt lacks has its default there, and shows as null. */
+static void compare_options(struct buffer *notes, const char *found_text, const char *wanted_text,
+                            bool (*may_differ)(const char *option))
 {
     struct json *found = parse_or_null(found_text);
     struct json *wanted = parse_or_null(wanted_text);
 
     json_for_each (option, wanted)
-        compare_option(notes, option->key, json_get_n(found, option->key, option->key_length),
-                       json_get_n(wanted, option->key, option->key_length));
+        if (!may_differ || !may_differ(option->key))
+            compare_option(notes, option->key, json_get(found, option->key), option);
+    json_for_each (option, found)
+        if (!json_get(wanted, option->key))
+            compare_option(notes, option->key, option, NULL);
     json_free(found);
     json_free(wanted);
 }
 
-int receipt_check_job(const struct receipt *found, const struct receipt *wanted, struct error *err)
+int receipt_check_kin(const struct receipt *found, const struct receipt *wanted,
+                      bool (*may_differ)(const char *option), struct error *err)
 {
     struct buffer notes = {0};
 
@@ -120,12 +126,17 @@ int receipt_check_job(const struct receipt *found, const struct receipt *wanted,
             wanted->checkpoint.fingerprint);
     compare(&notes, "tokenizer", found->tokenizer, wanted->tokenizer);
     compare(&notes, "numerics", found->numerics, wanted->numerics);
-    compare_options(&notes, found->sampling, wanted->sampling);
-    if (notes.length == 0)
+    compare_options(&notes, found->sampling, wanted->sampling, may_differ);
+    if (notes.length == 0 && !may_differ)
         compare(&notes, "its digest", found->job, wanted->job);
 
     int result = notes.length ? error_set(err, STATUS_DATA, "another job (%s)", notes.data) : 0;
 
     buffer_free(&notes);
     return result;
+}
+
+int receipt_check_job(const struct receipt *found, const struct receipt *wanted, struct error *err)
+{
+    return receipt_check_kin(found, wanted, NULL, err);
 }

@@ -3,9 +3,16 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "stream/line_file.h"
+
+struct indexed_row {
+    uint64_t index;
+    int64_t sample;
+    off_t offset;
+};
 
 struct result_reader {
     struct line_file file;
@@ -16,8 +23,11 @@ struct result_reader {
     struct arena strings;
     off_t first_row_offset;
     uint64_t receipt_line;
+    struct indexed_row *sorted; /* [n_sorted], for a file whose rows do not ascend */
+    size_t n_sorted;
 
     /* Of this pass. */
+    bool is_unordered;
     struct row row;
     uint64_t n_rows;
     struct digest *rows_sha256;
@@ -130,6 +140,7 @@ void result_reader_close(struct result_reader *reader)
     line_file_close(&reader->file);
     arena_free(&reader->strings);
     digest_free(reader->rows_sha256);
+    free(reader->sorted);
     free(reader);
 }
 
@@ -146,7 +157,7 @@ static int check_result(const struct result_reader *reader, const struct row *ro
         return error_set(err, STATUS_DATA,
                          "index %" PRIu64 " does not belong to shard %" PRIu64 "/%" PRIu64,
                          row->index, shard.index, shard.count);
-    if (reader->n_rows > 0 && row_compare(row, &reader->row) <= 0)
+    if (reader->mode == RESULTS_WHOLE && reader->n_rows > 0 && row_compare(row, &reader->row) <= 0)
         return error_set(err, STATUS_DATA,
                          "the row for index %" PRIu64 " is repeated or out of order", row->index);
     return 0;
@@ -175,13 +186,14 @@ static enum verdict take_line(struct result_reader *reader, struct row_span line
     }
     if (check_result(reader, &row, err) < 0)
         return LINE_DAMAGED;
+    reader->is_unordered |= reader->n_rows > 0 && row_compare(&row, &reader->row) < 0;
     reader->row = row;
     reader->n_rows++;
     digest_add(reader->rows_sha256, line.text, line.length);
     return LINE_ROW;
 }
 
-bool result_reader_was_altered(const struct result_reader *reader)
+static bool was_altered(const struct result_reader *reader)
 {
     char digest[DIGEST_HEX_SIZE];
 
@@ -202,7 +214,7 @@ static int check_end(const struct result_reader *reader, struct error *err)
         return error_set(err, STATUS_DATA,
                          "%s: holds %" PRIu64 " rows, but its summary's n_rows is %" PRIu64, name,
                          reader->n_rows, reader->summary.n_rows);
-    if (result_reader_was_altered(reader))
+    if (was_altered(reader))
         return error_set(
             err, STATUS_DATA,
             "%s: the rows do not match the summary's rows_sha256, so they were changed", name);
@@ -215,8 +227,10 @@ int result_reader_next(struct result_reader *reader, struct error *err)
     struct row_span line;
     int result;
 
-    if (!reader->has_receipt)
+    if (!reader->has_receipt || (reader->sorted && reader->n_rows == reader->n_sorted))
         return 0;
+    if (reader->sorted && reader->sorted[reader->n_rows].offset != reader->file.next_offset)
+        line_file_seek(&reader->file, reader->sorted[reader->n_rows].offset, reader->file.line);
     while ((result = line_file_next(&line, &reader->file, err)) > 0) {
         enum verdict verdict = take_line(reader, line, err);
 
@@ -234,6 +248,59 @@ void result_reader_rewind(struct result_reader *reader)
     digest_reset(reader->rows_sha256);
     reader->n_rows = 0;
     reader->has_summary = false;
+}
+
+static int compare_indexed(const void *left, const void *right)
+{
+    const struct indexed_row *a = left, *b = right;
+
+    return row_compare(&(struct row){.index = a->index, .sample = a->sample},
+                       &(struct row){.index = b->index, .sample = b->sample});
+}
+
+/* Follows a whole pass, which counted the rows. */
+static int sort_rows(struct result_reader *reader, struct error *err)
+{
+    size_t capacity = reader->n_rows;
+    struct indexed_row *sorted = xcalloc(capacity, sizeof *sorted);
+    int result = 0;
+
+    result_reader_rewind(reader);
+    while (reader->n_sorted < capacity && (result = result_reader_next(reader, err)) > 0)
+        sorted[reader->n_sorted++] = (struct indexed_row){reader->row.index, reader->row.sample,
+                                                          result_reader_place(reader).offset};
+    qsort(sorted, reader->n_sorted, sizeof *sorted, compare_indexed);
+    reader->sorted = sorted;
+    return result < 0 ? -1 : 0;
+}
+
+int result_reader_survey(uint64_t *n_results, bool *is_altered, struct result_reader *reader,
+                         struct error *err)
+{
+    int result;
+
+    *n_results = 0;
+    while ((result = result_reader_next(reader, err)) > 0)
+        *n_results += reader->row.type != ROW_ERROR;
+    *is_altered = was_altered(reader);
+    return result == 0 && reader->is_unordered ? sort_rows(reader, err) : result;
+}
+
+struct row_place result_reader_place(struct result_reader *reader)
+{
+    size_t length = reader->row.line.length;
+
+    return (struct row_place){reader, reader->file.next_offset - (off_t)length, length};
+}
+
+int result_reader_fetch(char *out, struct row_place place, struct error *err)
+{
+    return line_file_fetch(out, &place.reader->file, place.offset, place.length, err);
+}
+
+void result_reader_sync(const struct result_reader *reader)
+{
+    fdatasync(reader->file.fd);
 }
 
 const struct row *result_reader_row(const struct result_reader *reader)

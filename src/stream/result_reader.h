@@ -20,7 +20,8 @@ enum result_mode {
     RESULTS_WHOLE,
 
     /* What a crash left.  Torn or damaged lines are passed over, and a stream without a whole
-     * receipt has no rows.  A pipe is first copied to a temporary file. */
+     * receipt has no rows.  They may come in any order, until result_reader_survey has been
+     * called.  A pipe is first copied to a temporary file. */
     RESULTS_SALVAGE,
 };
 
@@ -46,9 +47,24 @@ const struct receipt *result_reader_receipt(const struct result_reader *reader);
 /* NULL until it has been read. */
 const struct summary *result_reader_summary(const struct result_reader *reader);
 
-/* Whether, at the end, the summary counts these rows but digests others: some row was changed,
- * and nothing tells which. */
-bool result_reader_was_altered(const struct result_reader *reader);
+/* Reads a salvaged stream through, to count its results, error rows aside.  It IS_ALTERED if the
+ * summary counts these rows but digests others: some row was changed, and nothing tells which.
+ * After a rewind the rows then ascend, at the cost of an index if the file's do not. */
+int result_reader_survey(uint64_t *n_results, bool *is_altered, struct result_reader *reader,
+                         struct error *err);
+
+/* Where a row of a regular file can be read again, for as long as its reader is open. */
+struct row_place {
+    struct result_reader *reader;
+    off_t offset;
+    size_t length;
+};
+
+struct row_place result_reader_place(struct result_reader *reader);
+int result_reader_fetch(char *out, struct row_place place, struct error *err);
+
+/* Makes what the file holds last through a power cut. */
+void result_reader_sync(const struct result_reader *reader);
 
 /* For messages: the path or "<stdin>", and the number of the last line read. */
 const char *result_reader_name(const struct result_reader *reader);

@@ -31,26 +31,6 @@ int result_writer_open(struct result_writer **out, struct output *output,
     return 0;
 }
 
-static void count(struct result_writer *writer, const struct row *row, const char *line,
-                  size_t length)
-{
-    writer->n_rows++;
-    writer->n_errors += row->type == ROW_ERROR;
-    writer->n_length += row->hit_length;
-    digest_add(writer->rows_sha256, line, length);
-}
-
-int result_writer_put(struct result_writer *writer, const char *line, size_t length,
-                      struct error *err)
-{
-    struct row row;
-
-    if (row_scan(&row, line, length, err) < 0)
-        return error_prefix(err, "cannot write a row that could not be read back");
-    count(writer, &row, line, length);
-    return output_write(writer->output, line, length, err);
-}
-
 int result_writer_copy(struct result_writer *writer, const struct row *row, struct sharding shard,
                        struct error *err)
 {
@@ -58,8 +38,17 @@ int result_writer_copy(struct result_writer *writer, const struct row *row, stru
 
     buffer_clear(line);
     row_relabel(line, row, shard, NULL);
-    count(writer, row, line->data, line->length);
+    writer->n_rows++;
+    writer->n_errors += row->type == ROW_ERROR;
+    writer->n_length += row->hit_length;
+    digest_add(writer->rows_sha256, line->data, line->length);
     return output_queue(writer->output, line->data, line->length, err);
+}
+
+int result_writer_put(struct result_writer *writer, const struct row *row, struct sharding shard,
+                      struct error *err)
+{
+    return result_writer_copy(writer, row, shard, err) < 0 ? -1 : output_flush(writer->output, err);
 }
 
 int result_writer_finish(struct result_writer *writer, struct summary *summary, struct error *err)

@@ -16,13 +16,13 @@ struct result_writer;
 int result_writer_open(struct result_writer **out, struct output *output,
                        const struct receipt *receipt, struct error *err);
 
-/* Writes one line from row_write_* or resume_take, and flushes it. */
-int result_writer_put(struct result_writer *writer, const char *line, size_t length,
-                      struct error *err);
-
 /* Writes ROW under the `rid` that it has in SHARD, as output_queue does. */
 int result_writer_copy(struct result_writer *writer, const struct row *row, struct sharding shard,
                        struct error *err);
+
+/* The same, and flushes it. */
+int result_writer_put(struct result_writer *writer, const struct row *row, struct sharding shard,
+                      struct error *err);
 
 /* Completes SUMMARY and writes it.  The caller has set n_prompts, prompts_sha256, n_reused and
  * the throughput; this sets the counts of rows, rows_sha256 and tokens_per_s, in a bare stream

@@ -1,211 +1,223 @@
 #include "stream/resume.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "stream/result_queue.h"
-
-struct source {
-    struct result_reader *reader;
-    bool is_leftover;   /* a partial file of this output */
-    uint64_t n_untaken; /* its results that the output does not hold */
-};
+#include "stream/partial.h"
+#include "stream/stored.h"
+#include "stream/thin.h"
 
 struct resume {
-    const struct output *output;
-    const struct receipt *receipt; /* while opening */
-    struct source *sources;        /* [n_sources] */
-    size_t n_sources, sources_capacity;
-    char **warnings; /* [n_warnings] */
-    size_t n_warnings, warnings_capacity;
-    struct result_queue queue;
-    uint64_t n_taken;
+    struct output *output;
+    struct stored stored; /* the output's own files, then those to reuse */
+    size_t n_own;
 };
 
-/* Reads the stream through once, to count its results and to see whether they can be trusted. */
-static int survey(struct resume *resume, struct source *source, struct error *err)
+static bool is_at(const struct stored_file *file, const char *path)
 {
-    struct result_reader *reader = source->reader;
-    int result;
+    struct stat status;
 
-    while ((result = result_reader_next(reader, err)) > 0)
-        source->n_untaken += result_reader_row(reader)->type != ROW_ERROR;
-    if (result < 0)
-        return -1;
-    if (result_reader_was_altered(reader)) {
-        ARRAY_GROW(resume->warnings, resume->warnings_capacity, resume->n_warnings + 1);
-        resume->warnings[resume->n_warnings++] =
-            xasprintf("%s: its rows do not match its rows_sha256, so none of them is taken over",
-                      result_reader_name(reader));
-        return 0;
-    }
-    result_reader_rewind(reader);
-    return result_queue_add(&resume->queue, reader, resume->n_sources, err);
+    return stat(path, &status) == 0 && file_is_same(result_reader_stat(file->reader), &status);
 }
 
-/* A stream whose receipt is torn has nothing to give, and is no error. */
-static int add_source(struct resume *resume, const char *path, bool is_leftover, struct error *err)
+static bool is_listed(const struct path_list *list, const char *path)
 {
-    struct source source = {.is_leftover = is_leftover};
+    struct stat wanted, listed;
 
-    if (result_reader_open(&source.reader, path, RESULTS_SALVAGE, err) < 0)
-        return -1;
-
-    const struct receipt *receipt = result_reader_receipt(source.reader);
-    int result = 0;
-
-    if (receipt && receipt_check_job(receipt, resume->receipt, err) < 0)
-        result = error_prefix(err, "%s", result_reader_name(source.reader));
-    else if (receipt)
-        result = survey(resume, &source, err);
-    if (!receipt || result < 0) {
-        result_reader_close(source.reader);
-        return result;
-    }
-    ARRAY_GROW(resume->sources, resume->sources_capacity, resume->n_sources + 1);
-    resume->sources[resume->n_sources++] = source;
-    return 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (stat(path, &wanted) == 0 && stat(list->paths[i], &listed) == 0 &&
+            file_is_same(&wanted, &listed))
+            return true;
+    return false;
 }
 
-static int advise(struct error *err, const char *advice)
-{
-    return err && err->status == STATUS_DATA ? error_append(err, "; %s", advice) : -1;
-}
-
-/* Backups of other jobs are what earlier runs chose to keep, and none of our business. */
-static void add_backups(struct resume *resume)
-{
-    char **paths;
-    size_t count = output_list_backups(&paths, resume->output);
-
-    for (size_t i = 0; i < count; i++) {
-        add_source(resume, paths[i], true, NULL);
-        free(paths[i]);
-    }
-    free(paths);
-}
-
-static int add_own_files(struct resume *resume, struct error *err)
+static int add_own_files(struct resume *resume, const struct path_list *extend,
+                         const struct receipt *receipt, struct error *err)
 {
     static const char advice[] = "resume with the same checkpoint and options, or leave out "
                                  "--resume to start again";
     const char *path = output_path(resume->output);
+    const char *partial = output_partial_path(resume->output);
+    struct stored *stored = &resume->stored;
+    char **backups;
 
     if (!path)
         return error_set(err, STATUS_USAGE, "--resume needs --out with a regular file");
-    if (add_source(resume, output_partial_path(resume->output), true, err) < 0)
-        return advise(err, advice);
-    add_backups(resume);
+    if (stored_add(stored, partial, receipt, err) < 0 && !is_listed(extend, partial))
+        return stored_advise(err, advice);
+
+    /* Backups of other jobs are what earlier runs chose to keep, and none of our business. */
+    for (size_t i = partial_list_backups(&backups, partial); i > 0; i--) {
+        stored_add(stored, backups[i - 1], receipt, NULL);
+        free(backups[i - 1]);
+    }
+    free(backups);
 
     /* Once this job has begun here, an output of another one is what it set out to replace. */
-    bool begun = resume->n_sources > 0;
+    bool is_replaced = stored->n_files > 0 || is_listed(extend, path);
 
-    if (file_exists(path) && add_source(resume, path, false, err) < 0 && !begun)
-        return advise(err, advice);
+    if (file_exists(path) && stored_add(stored, path, receipt, err) < 0 && !is_replaced)
+        return stored_advise(err, advice);
+    resume->n_own = stored->n_files;
     return 0;
 }
 
-static int add_sources(struct resume *resume, const struct resume_options *options,
-                       struct error *err)
+int resume_open(struct resume **out, const struct resume_options *options, struct output *output,
+                const struct receipt *receipt, struct error *err)
 {
+    struct resume *resume = xmalloc(sizeof *resume);
+
+    *resume = (struct resume){output, {options->warn, options->context}};
+
     /* These come first so that they keep their descriptors: the output will rename them. */
-    if (options->resume && add_own_files(resume, err) < 0)
-        return -1;
-    for (size_t i = 0; i < options->n_reuse; i++)
-        if (add_source(resume, options->reuse[i], false, err) < 0)
-            return advise(err, "--reuse takes streams of the same checkpoint and options");
-    return 0;
-}
+    int result = options->resume ? add_own_files(resume, &options->extend, receipt, err) : 0;
 
-int resume_open(struct resume **out, const struct resume_options *options,
-                const struct output *output, const struct receipt *receipt, struct error *err)
-{
-    struct resume *resume = xcalloc(1, sizeof *resume);
-
-    resume->output = output;
-    resume->receipt = receipt;
-    if (add_sources(resume, options, err) < 0) {
+    for (size_t i = 0; result == 0 && i < options->reuse.count; i++)
+        if (stored_add(&resume->stored, options->reuse.paths[i], receipt, err) < 0)
+            result = stored_advise(err, "--reuse takes streams of the same checkpoint and options");
+    if (result < 0) {
         resume_close(resume);
         return -1;
     }
-    resume->receipt = NULL;
     *out = resume;
     return 0;
 }
 
-const char *resume_warning(const struct resume *resume, size_t number)
+/* The name that FILE has among those that were set aside, for the caller to free; or NULL. */
+static char *backup_path(const struct resume *resume, const struct stored_file *file)
 {
-    return number < resume->n_warnings ? resume->warnings[number] : NULL;
-}
+    char **backups;
+    char *found = NULL;
 
-int resume_take(struct buffer *line, struct resume *resume, const struct row_head *head,
-                struct error *err)
-{
-    const struct row wanted = {.index = head->index, .sample = head->sample};
-    const struct row *row;
-    size_t source;
-    int found = 0;
-
-    while ((row = result_queue_peek(&source, &resume->queue)) && row_compare(row, &wanted) <= 0) {
-        if (row_compare(row, &wanted) == 0 && row_answers(row, head->request)) {
-            if (!found)
-                row_relabel(line, row, head->shard, head->input);
-            found = 1;
-            resume->sources[source].n_untaken--;
-        }
-        if (result_queue_advance(&resume->queue, err) < 0)
-            return -1;
-    }
-    resume->n_taken += found;
+    for (size_t i = partial_list_backups(&backups, output_partial_path(resume->output)); i > 0; i--)
+        if (!found && is_at(file, backups[i - 1]))
+            found = backups[i - 1];
+        else
+            free(backups[i - 1]);
+    free(backups);
     return found;
 }
 
-uint64_t resume_count(const struct resume *resume)
+/* The finished output, which is never rewritten, and then the largest, which costs most. */
+static int compare_worth(const void *a, const void *b, void *path)
 {
-    return resume->n_taken;
+    uint64_t worth_a = is_at(a, path) ? UINT64_MAX : ((const struct stored_file *)a)->n_results;
+    uint64_t worth_b = is_at(b, path) ? UINT64_MAX : ((const struct stored_file *)b)->n_results;
+
+    return (worth_a < worth_b) - (worth_a > worth_b);
 }
 
-/* By identity, since the output has renamed the files since they were opened. */
-static bool is_used_up(const struct resume *resume, const char *path)
+/* From the least worth up, so that a row which is being copied has no other repeat left. */
+static int thin_own_files(struct resume *resume, struct error *err)
 {
-    struct stat status;
+    struct stored_file *files = resume->stored.files;
+    int result = 0;
 
-    if (stat(path, &status) < 0)
-        return false;
-    for (size_t i = 0; i < resume->n_sources; i++) {
-        const struct source *source = &resume->sources[i];
+    qsort_r(files, resume->n_own, sizeof *files, compare_worth,
+            (void *)output_path(resume->output));
+    for (size_t i = resume->n_own - 1; i > 0 && result == 0; i--) {
+        char *path = files[i].is_altered ? NULL : backup_path(resume, &files[i]);
 
-        if (source->is_leftover && file_is_same(result_reader_stat(source->reader), &status))
-            return source->n_untaken == 0;
+        if (path)
+            result = thin_file(files, i, path, output_partial_path(resume->output), err);
+        free(path);
     }
-    return false;
+    return result;
 }
 
-void resume_clean_up(struct resume *resume)
+int resume_begin(struct resume *resume, struct error *err)
 {
-    char **paths;
-    size_t count = output_list_backups(&paths, resume->output);
+    if (resume->n_own > 1 &&
+        (output_start(resume->output, err) < 0 || thin_own_files(resume, err) < 0))
+        return -1;
+    return stored_rewind(&resume->stored, err);
+}
 
-    for (size_t i = 0; i < count; i++) {
-        if (is_used_up(resume, paths[i]))
-            unlink(paths[i]);
-        free(paths[i]);
+struct search {
+    struct stored *stored;
+    const struct row_head *head;
+    struct buffer *line;
+    struct row_place *place;
+    bool found;
+};
+
+static void consider(void *context, size_t file, const struct row *row)
+{
+    struct search *search = context;
+    const char *input = search->head->input;
+
+    if (!row_answers(row, search->head->request))
+        return;
+    search->stored->files[file].n_taken++;
+    if (search->found)
+        return;
+    search->found = true;
+    row_relabel(search->line, row, search->head->shard, input);
+    if (row->input.length == strlen(input) && !memcmp(row->input.text, input, row->input.length))
+        *search->place = result_reader_place(search->stored->files[file].reader);
+}
+
+int resume_take(struct buffer *line, struct row_place *place, struct resume *resume,
+                const struct row_head *head, struct error *err)
+{
+    const struct row wanted = {.index = head->index, .sample = head->sample};
+    struct search search = {&resume->stored, head, line, place};
+
+    *place = (struct row_place){0};
+    return stored_visit(&resume->stored, &wanted, consider, &search, err) < 0 ? -1 : search.found;
+}
+
+/* A few rows that gave way to those of corrected prompts are no loss. Rows beyond this run's
+ * records are, and so is a whole stream of other prompts. */
+static bool would_lose_rows(const struct stored_file *file)
+{
+    return !file->is_altered && file->n_results > 0 &&
+           (file->n_visited < file->n_results || file->n_taken == 0);
+}
+
+static void warn_kept(const struct stored *stored, const struct stored_file *file, const char *path)
+{
+    char *message = xasprintf("%" PRIu64 " finished rows that this run did not ask for are set "
+                              "aside in %s; a later --resume finds them there",
+                              file->n_results - file->n_taken, path);
+
+    if (stored->warn && !file->is_altered)
+        stored->warn(stored->context, message);
+    free(message);
+}
+
+int resume_commit(struct resume *resume, struct error *err)
+{
+    const struct stored *stored = &resume->stored;
+    const char *path = output_path(resume->output);
+
+    for (size_t i = 0; path && i < stored->n_files; i++)
+        if (would_lose_rows(&stored->files[i]) && is_at(&stored->files[i], path) &&
+            partial_keep(output_partial_path(resume->output), path, err) < 0)
+            return -1;
+    if (output_commit(resume->output, err) < 0)
+        return -1;
+    for (size_t i = 0; path && i < stored->n_files; i++) {
+        const struct stored_file *file = &stored->files[i];
+        char *backup = backup_path(resume, file);
+
+        if (backup && file->n_taken < file->n_results)
+            warn_kept(stored, file, backup);
+        else if (backup && i < resume->n_own)
+            unlink(backup);
+        free(backup);
     }
-    free(paths);
+    return 0;
 }
 
 void resume_close(struct resume *resume)
 {
     if (!resume)
         return;
-    for (size_t i = 0; i < resume->n_sources; i++)
-        result_reader_close(resume->sources[i].reader);
-    for (size_t i = 0; i < resume->n_warnings; i++)
-        free(resume->warnings[i]);
-    result_queue_free(&resume->queue);
-    free(resume->sources);
-    free(resume->warnings);
+    stored_close(&resume->stored);
     free(resume);
 }

@@ -1,6 +1,7 @@
 #include "stream/row.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/digest.h"
@@ -53,6 +54,8 @@ static void write_top_logprobs(struct buffer *line, const struct row_tokens *tok
     for (size_t token = 0; token < tokens->count; token++) {
         json_begin_array(line);
         for (size_t i = token * tokens->n_top; i < (token + 1) * tokens->n_top; i++) {
+            if (tokens->is_filtered && isinf(tokens->top_logprobs[i]))
+                break;
             json_begin_array(line);
             json_write_int(line, tokens->top_ids[i]);
             json_write_float(line, tokens->top_logprobs[i]);

@@ -69,6 +69,7 @@ struct row_tokens {
     size_t n_top;              /* 0 leaves `top_logprobs` out */
     const int32_t *top_ids;    /* [count][n_top], best first */
     const float *top_logprobs; /* [count][n_top] */
+    bool is_filtered;          /* those of -INFINITY could not be picked, and are left out */
 };
 
 struct completion_row {

@@ -3,22 +3,14 @@
 #include <inttypes.h>
 
 #include "format/json_writer.h"
-#include "job/result.h"
+#include "job/runner.h"
 #include "stream/result_reader.h"
 #include "verify/row_diff.h"
 
-enum {
-    MAX_PENDING = 64
-};
-
-/* A row that the prompts call for, and what the stream has in its place. */
-struct pending {
-    struct order *order;
-    bool last; /* of its order, which it then owns */
-    int64_t sample;
-    struct json *claim; /* NULL if the stream lacks it, or it is not recomputed */
+/* What the stream has in the place of a sample that is being recomputed. */
+struct claim {
+    struct json *row;
     uint64_t line;
-    struct result *result;
 };
 
 struct replay {
@@ -29,13 +21,11 @@ struct replay {
     bool has_row;
     struct arena arena;
     struct runtime *runtime;
-    struct settings settings;
+    struct job job;
     struct request_source *source;
-    struct engine *engine;
     struct prompts_digest prompts;
-    struct order *order; /* not yet owned by a pending row */
-    struct pending pending[MAX_PENDING];
-    size_t n_pending;
+    struct claim claims[RUNNER_MAX_IN_ORDER]; /* a ring, in the order of the samples */
+    struct engine_stats stats;
     uint64_t n_rows, n_errors, n_length, n_replayed, n_mismatches;
 };
 
@@ -118,124 +108,97 @@ static int parse_row(struct json **out, const char *line, size_t length, struct 
                       err);
 }
 
-static int check_pending(struct replay *replay, const struct pending *pending, struct error *err)
+static int on_done(void *context, struct sample *sample, struct error *err)
 {
-    const struct order *order = pending->order;
-    struct row_head head = order_head(order, pending->sample, replay->receipt->shard);
+    struct replay *replay = context;
+    struct claim *claim = sample->tag;
+    struct row_head head = sample_head(sample, replay->receipt->shard);
     struct buffer text = {0};
     struct json *truth;
 
-    if (pending->result)
-        result_write(&text, pending->result, head.shard);
-    else
-        row_write_error(&text, &head, order->request->code);
+    sample_write(&text, sample, head.shard);
 
     int result = parse_row(&truth, text.data, text.length, err);
 
     buffer_clear(&text);
 
-    const char *key = result == 0 ? row_diff(&text, pending->claim, truth) : NULL;
+    const char *key = result == 0 ? row_diff(&text, claim->row, truth) : NULL;
 
     if (key)
-        result = mismatch(replay, &head, pending->line, key, text.data, err);
+        result = mismatch(replay, &head, claim->line, key, text.data, err);
     json_free(truth);
     buffer_free(&text);
+    json_free(claim->row);
+    claim->row = NULL;
     return result;
 }
 
-static void drop_pending(struct replay *replay)
-{
-    for (size_t i = 0; i < replay->n_pending; i++) {
-        json_free(replay->pending[i].claim);
-        result_free(replay->pending[i].result);
-        if (replay->pending[i].last)
-            order_free(replay->pending[i].order);
-    }
-    replay->n_pending = 0;
-}
-
-static int flush(struct replay *replay, struct error *err)
-{
-    while (!engine_is_idle(replay->engine))
-        if (engine_step(replay->engine, err) < 0)
-            return -1;
-    for (size_t i = 0; i < replay->n_pending; i++)
-        if (replay->pending[i].claim && check_pending(replay, &replay->pending[i], err) < 0)
-            return -1;
-    drop_pending(replay);
-    return 0;
-}
-
 /* An error row claims no tokens, and is generated to see whether it fails again. */
-static int recompute(struct replay *replay, struct pending *pending, struct error *err)
+static int take_claim(struct replay *replay, struct sample *sample, const struct row *row,
+                      struct error *err)
 {
-    const struct json *ids = json_get(pending->claim, "token_ids");
-    struct token_list claim = {0};
+    struct claim *claim = &replay->claims[replay->n_replayed++ % ARRAY_SIZE(replay->claims)];
+    struct token_list tokens = {0};
     int64_t id;
 
-    pending->result = result_new(pending->order, pending->sample);
-    if (ids && replay->settings.mode == REQUEST_GENERATE && result_has_more(pending->result)) {
-        while (json_to_int64(&id, json_at(ids, claim.count)) && id >= 0 &&
-               id < replay->runtime->loaded[0].n_vocab)
-            token_list_push(&claim, (int32_t)id);
-        result_claim(pending->result, &claim);
-        token_list_free(&claim);
-    }
-    while (result_has_more(pending->result))
-        if (result_submit(pending->result, replay->engine, err) < 0)
-            return -1;
+    claim->line = result_reader_line(replay->reader);
+    sample->tag = claim;
+    if (parse_row(&claim->row, row->line.text, row->line.length, err) < 0)
+        return -1;
+
+    const struct json *ids = json_get(claim->row, "token_ids");
+
+    if (!ids || !job_generates(&replay->job) || !sample_has_more(sample))
+        return 0;
+    while (json_to_int64(&id, json_at(ids, tokens.count)) && id >= 0 &&
+           id < replay->runtime->loaded[0].n_vocab)
+        token_list_push(&tokens, (int32_t)id);
+    sample_claim(sample, &tokens);
+    token_list_free(&tokens);
     return 0;
 }
 
-static int take_claim(struct replay *replay, struct pending *pending, struct error *err)
+static int on_begin(void *context, struct sample *sample, struct error *err)
 {
-    const struct order *order = pending->order;
-    struct row_head head = order_head(order, pending->sample, replay->receipt->shard);
+    struct replay *replay = context;
+    struct row_head head = sample_head(sample, replay->receipt->shard);
     struct row wanted = {.index = head.index, .sample = head.sample};
+    bool recomputes = replay->n_replayed < replay->max_rows;
 
     if (pass_strays(replay, &wanted, err) < 0)
         return -1;
 
     const struct row *row = replay->has_row ? result_reader_row(replay->reader) : NULL;
+    uint64_t line = result_reader_line(replay->reader);
 
-    pending->line = result_reader_line(replay->reader);
     if (!row || row_compare(row, &wanted) != 0)
-        return mismatch(replay, &head, pending->line, "index", "the stream lacks this row", err);
-    if (replay->n_replayed < replay->max_rows) {
-        replay->n_replayed++;
-        if (parse_row(&pending->claim, row->line.text, row->line.length, err) < 0 ||
-            (!order->request->code && recompute(replay, pending, err) < 0))
-            return -1;
-    } else if (row->type != ROW_ERROR && !row_answers(row, order->digest) &&
-               mismatch(replay, &head, pending->line, "request", "it answers another request",
-                        err) < 0) {
+        return mismatch(replay, &head, line, "index", "the stream lacks this row", err);
+    if (recomputes && take_claim(replay, sample, row, err) < 0)
         return -1;
-    }
-    return next_row(replay, err);
+    if (!recomputes && row->type != ROW_ERROR && !row_answers(row, head.request) &&
+        mismatch(replay, &head, line, "request", "it answers another request", err) < 0)
+        return -1;
+    return next_row(replay, err) < 0 ? -1 : recomputes;
 }
 
-static int audit_request(struct replay *replay, struct request *request, struct error *err)
+static enum feed next_request(struct checked_request **out, void *context, bool is_idle,
+                              struct error *err)
 {
-    prompts_digest_add(&replay->prompts, request->index, request->ids.ids, request->ids.count,
-                       request->input);
-    if (!sharding_holds(replay->receipt->shard, request->index)) {
+    struct replay *replay = context;
+    struct request *request;
+    int result;
+
+    (void)is_idle;
+    while ((result = request_source_next(&request, replay->source, err)) > 0) {
+        prompts_digest_add(&replay->prompts, request->index, request->ids.ids, request->ids.count,
+                           request->input);
+        if (sharding_holds(replay->receipt->shard, request->index)) {
+            *out = check_request(request, &replay->job);
+            return FEED_READY;
+        }
         request_free(request);
-        return 0;
     }
-    replay->order = order_take(request, &replay->settings);
-    for (int64_t sample = request->code ? ROW_NO_SAMPLE : 0; replay->order; sample++) {
-        if (replay->n_pending == MAX_PENDING && flush(replay, err) < 0)
-            return -1;
-
-        struct pending *pending = &replay->pending[replay->n_pending++];
-
-        *pending = (struct pending){replay->order, sample + 1 == replay->order->n_results, sample};
-        if (pending->last)
-            replay->order = NULL;
-        if (take_claim(replay, pending, err) < 0)
-            return -1;
-    }
-    return 0;
+    return result < 0 ? FEED_FAILED : FEED_ENDED;
 }
 
 static int check_summary(struct replay *replay, struct error *err)
@@ -260,20 +223,18 @@ static int check_summary(struct replay *replay, struct error *err)
 
 static int audit(struct replay *replay, struct error *err)
 {
+    const struct runner_client client = {replay, next_request, on_begin, .on_done = on_done,
+                                         .in_order = true};
+    const struct runtime *runtime = replay->runtime;
     struct receipt ours;
-    struct request *request;
     struct error difference;
-    int result;
 
-    settings_receipt(&ours, &replay->settings, replay->receipt->shard);
+    job_receipt(&ours, &replay->job, replay->receipt->shard);
     if (receipt_check_job(replay->receipt, &ours, &difference) < 0)
         return stream_mismatch(replay, "job", difference.message, err);
-    if (next_row(replay, err) < 0)
-        return -1;
-    while ((result = request_source_next(&request, replay->source, err)) > 0)
-        if (audit_request(replay, request, err) < 0)
-            return -1;
-    if (result < 0 || flush(replay, err) < 0 || pass_strays(replay, NULL, err) < 0)
+    if (next_row(replay, err) < 0 ||
+        runner_run(&replay->stats, runtime, &runtime->engine, &client, err) < 0 ||
+        pass_strays(replay, NULL, err) < 0)
         return -1;
     return check_summary(replay, err);
 }
@@ -282,43 +243,41 @@ static int open_all(struct replay *replay, const char *path, struct error *err)
 {
     struct runtime_options runtime_options = replay->context->runtime;
     struct request_options request_options = replay->context->request;
-    struct settings_options options;
+    struct params flags;
 
     if (result_reader_open(&replay->reader, path, RESULTS_WHOLE, err) < 0)
         return -1;
     replay->receipt = result_reader_receipt(replay->reader);
-    if (settings_options_read(&options, &replay->arena, replay->receipt->sampling, err) < 0)
+    if (job_read_flags(&flags, &replay->arena, replay->receipt, err) < 0)
         return error_prefix(err, "%s", result_reader_name(replay->reader));
     device_adopt_numerics(&runtime_options.device, replay->receipt->numerics);
-    if (request_options.mode != REQUEST_GENERATE && request_options.mode != options.mode)
+    if (request_options.mode != REQUEST_GENERATE && request_options.mode != flags.mode)
         return error_set(err, STATUS_USAGE,
                          "%s: was not scored in this way; leave out --score and --score-rolling, "
                          "as the receipt says which",
                          result_reader_name(replay->reader));
-    request_options.mode = options.mode;
+    request_options.mode = flags.mode;
     if (runtime_open(&replay->runtime, &runtime_options, err) < 0)
         return -1;
 
     struct runtime *runtime = replay->runtime;
-    struct settings *settings = &replay->settings;
+    struct job *job = &replay->job;
 
-    /* Settings that this checkpoint cannot have are a finding too. */
-    if (settings_init(settings, &options, runtime, err) < 0) {
+    /* Options that this checkpoint cannot have are a finding too. */
+    if (job_init(job, &flags, runtime, err) < 0) {
         err->status = STATUS_CHECK_FAILED;
         return error_prefix(err, "%s: is not from this checkpoint",
                             result_reader_name(replay->reader));
     }
     if (request_source_open(&replay->source, &request_options, runtime->tokenizer,
-                            runtime->tokenizer_folder, err) < 0 ||
-        runtime_load(runtime, settings->params.max_seq_len, settings->n_top, err) < 0)
+                            runtime->tokenizer_folder, err) < 0)
         return -1;
-    replay->engine = engine_new(&runtime->loaded[0], &runtime->engine, result_listener);
-    return 0;
+    return runtime_load(runtime, job->params.max_seq_len, job->n_top, err);
 }
 
 static int conclude(const struct replay *replay, struct error *err)
 {
-    const struct engine_stats *stats = engine_stats(replay->engine);
+    const struct engine_stats *stats = &replay->stats;
     struct buffer line = {0};
 
     json_begin_object(&line);
@@ -347,12 +306,11 @@ int replay_run(const struct verify_context *context, const char *path, uint64_t 
     int result =
         open_all(&replay, path, err) < 0 || audit(&replay, err) < 0 ? -1 : conclude(&replay, err);
 
-    engine_free(replay.engine);
-    drop_pending(&replay);
-    order_free(replay.order);
+    for (size_t i = 0; i < ARRAY_SIZE(replay.claims); i++)
+        json_free(replay.claims[i].row);
     prompts_digest_free(&replay.prompts);
     request_source_close(replay.source);
-    settings_release(&replay.settings);
+    job_release(&replay.job);
     runtime_close(replay.runtime);
     arena_free(&replay.arena);
     result_reader_close(replay.reader);

@@ -3,14 +3,14 @@
 #include <sys/param.h>
 
 #include "format/json_writer.h"
-#include "job/order.h"
+#include "job/check.h"
 #include "verify/builtin.h"
 
 struct verification {
     const struct verify_context *context;
     const struct verification_options *options;
     struct runtime *runtime;
-    struct settings settings;
+    struct job job;
     struct gate_subject subject;
     struct gate_prompt *prompts;
     size_t n_prompts, capacity;
@@ -27,7 +27,7 @@ static int take_prompt(struct verification *run, struct request *request, struct
         request->ids.count =
             size_min(request->ids.count, size_min(BUILTIN_MAX_TOKENS, context_length / 2));
 
-    struct order *order = order_take(request, &run->settings);
+    struct checked_request *checked = check_request(request, &run->job);
     struct gate_prompt prompt = {.index = request->index};
     struct buffer line = {0};
     int result = 0;
@@ -37,12 +37,12 @@ static int take_prompt(struct verification *run, struct request *request, struct
         run->status = STATUS_ERROR_ROWS;
         request_write_row(&line, request, run->runtime->tokenizer);
         result = output_write(run->context->output, line.data, line.length, err);
-    } else if ((result = order_prompt(&prompt.ids, order, 0, err)) == 0) {
+    } else if ((result = checked_prompt(&prompt.ids, checked, 0, err)) == 0) {
         ARRAY_GROW(run->prompts, run->capacity, run->n_prompts + 1);
         run->prompts[run->n_prompts++] = prompt;
     }
     buffer_free(&line);
-    order_free(order);
+    checked_release(checked);
     return result;
 }
 
@@ -79,7 +79,7 @@ static int load(struct verification *run, struct error *err)
     if (n_slots > 0)
         runtime->engine.n_slots = MAX(n_slots, GATE_SLOTS);
     runtime->engine.n_stages = MAX(runtime->engine.n_stages, 1);
-    if (runtime_load(runtime, run->settings.params.max_seq_len, 0, err) < 0)
+    if (runtime_load(runtime, run->job.params.max_seq_len, 0, err) < 0)
         return -1;
     run->subject = (struct gate_subject){&runtime->loaded[0], runtime->engine};
     if (n_slots > 0)
@@ -89,19 +89,19 @@ static int load(struct verification *run, struct error *err)
 
 static enum token_role role_of(const void *context, int32_t id)
 {
-    const struct settings *settings = context;
+    const struct job *job = context;
 
-    for (size_t i = 0; i < settings->eos.count; i++)
-        if (settings->eos.ids[i] == id)
+    for (size_t i = 0; i < job->params.eos_token_ids.count; i++)
+        if (job->params.eos_token_ids.ids[i] == id)
             return TOKEN_ENDS_TEXT;
-    return tokenizer_is_special(settings->runtime->tokenizer, id) ? TOKEN_SPECIAL : TOKEN_ORDINARY;
+    return tokenizer_is_special(job->runtime->tokenizer, id) ? TOKEN_SPECIAL : TOKEN_ORDINARY;
 }
 
 static int judge(struct verdict *out, const struct verification *run, enum gate gate,
                  struct error *err)
 {
     const struct verification_options *options = run->options;
-    struct special_check special = {role_of, &run->settings, options->strict_special_tokens};
+    struct special_check special = {role_of, &run->job, options->strict_special_tokens};
 
     if (gate == GATE_CACHE)
         return gate_cache(out, &run->subject, run->prompts,
@@ -196,12 +196,12 @@ static int check_reference_opens(const char *path, struct error *err)
 
 static int run_gates(struct verification *run, struct error *err)
 {
-    struct settings_options defaults = {.logprobs = NO_LOGPROBS};
+    const struct params no_flags = {0};
 
     if (check_reference_opens(run->options->reference, err) < 0 ||
         runtime_open(&run->runtime, &run->context->runtime, err) < 0 ||
-        settings_init(&run->settings, &defaults, run->runtime, err) < 0 ||
-        read_prompts(run, err) < 0 || load(run, err) < 0)
+        job_init(&run->job, &no_flags, run->runtime, err) < 0 || read_prompts(run, err) < 0 ||
+        load(run, err) < 0)
         return -1;
     for (enum gate gate = 0; gate < N_GATES; gate++) {
         struct verdict verdict = {0};
@@ -224,7 +224,7 @@ int verification_run(const struct verify_context *context,
     for (size_t i = 0; i < run.n_prompts; i++)
         token_list_free(&run.prompts[i].ids);
     free(run.prompts);
-    settings_release(&run.settings);
+    job_release(&run.job);
     runtime_close(run.runtime);
     return result;
 }

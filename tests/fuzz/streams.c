@@ -42,15 +42,24 @@ static void rewrite(struct summary *summary, const char *path, struct result_rea
     struct result_writer *writer;
     struct output *output;
     struct buffer line = {0};
+    struct row row;
+    uint64_t n_results;
+    bool is_altered;
 
     receipt.shard = (struct sharding){0, 1};
     if (output_open(&output, path, NULL) < 0 ||
         result_writer_open(&writer, output, &receipt, NULL) < 0)
         abort();
+    result_reader_survey(&n_results, &is_altered, reader, NULL);
+    result_reader_rewind(reader);
     while (result_reader_next(reader, NULL) > 0) {
+        assert(!line.data || row_compare(result_reader_row(reader), &row) >= 0);
+        if (line.data && row_compare(result_reader_row(reader), &row) == 0)
+            continue;
         buffer_clear(&line);
         row_relabel(&line, result_reader_row(reader), receipt.shard, "{\"new\":1}");
-        if (result_writer_put(writer, line.data, line.length, NULL) < 0)
+        if (row_scan(&row, line.data, line.length, NULL) < 0 ||
+            result_writer_put(writer, &row, receipt.shard, NULL) < 0)
             abort();
     }
     if (result_writer_finish(writer, summary, NULL) < 0)

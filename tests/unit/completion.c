@@ -74,8 +74,8 @@ static void describe(struct buffer *out, const struct completion *completion, si
 static void check(const char *params, const char *prompt, const char *script, const char *wanted)
 {
     struct runtime runtime = {.tokenizer = toy_tokenizer()};
-    struct settings settings = {.runtime = &runtime};
-    struct order order = {.settings = &settings, .stop_ids = {(int32_t[]){EOS}, 1}};
+    struct job job = {.runtime = &runtime};
+    struct checked_request checked = {.job = &job, .stop_ids = {(int32_t[]){EOS}, 1}};
     struct token_list context = ids_of(runtime.tokenizer, prompt);
     struct token_list output = ids_of(runtime.tokenizer, script);
     struct buffer found = {0};
@@ -85,9 +85,10 @@ static void check(const char *params, const char *prompt, const char *script, co
     size_t length;
 
     assert_int_equal(json_parse(&object, NULL, params, strlen(params), NULL, NULL), 0);
-    assert_int_equal(params_set_object(&order.params, &order.arena, object, NULL), 0);
+    assert_int_equal(params_set_object(&checked.params, &checked.arena, object, IN_RECORD, NULL),
+                     0);
 
-    struct completion *completion = completion_new(&order, &context);
+    struct completion *completion = completion_new(&checked, &context);
 
     while (n_taken < output.count && completion_push(completion, output.ids[n_taken++])) {
         completion_text(&length, completion);
@@ -102,7 +103,7 @@ static void check(const char *params, const char *prompt, const char *script, co
     buffer_free(&found);
     completion_free(completion);
     json_free(object);
-    arena_free(&order.arena);
+    arena_free(&checked.arena);
     token_list_free(&context);
     token_list_free(&output);
     tokenizer_close(runtime.tokenizer);

@@ -4,7 +4,7 @@
 #include <glob.h>
 #include <unistd.h>
 
-#include "stream/result_writer.h"
+#include "stream/reorder.h"
 #include "stream/resume.h"
 
 enum {
@@ -18,6 +18,8 @@ struct run {
     struct sharding shard;
     struct resume_options options;
     int die_after; /* this many lines, the receipt included; 0 for never */
+    int n_results; /* 0 for all */
+    int slow;      /* a result, from 1, that finishes last unless it is taken over; 0 for none */
 
     uint64_t n_reused;
     bool warned;
@@ -39,30 +41,59 @@ static struct receipt make_receipt(const struct run *run)
     };
 }
 
+static void put(struct reorder *reorder, uint64_t number, const struct row_head *head)
+{
+    struct buffer line = {0};
+    int64_t result = (int64_t)head->index * N_SAMPLES + head->sample;
+
+    row_write_score(&line, head, &(struct score_row){.logprob = (double)-result});
+    assert_int_equal(reorder_put(reorder, number, &line, (struct row_place){0}, NULL), 0);
+    buffer_free(&line);
+}
+
 /* Returns whether it got to the end. */
-static bool write_rows(const struct run *run, struct resume *resume, struct result_writer *writer)
+static bool write_rows(struct run *run, struct resume *resume, struct reorder *reorder)
 {
     struct row_head head = {
         .shard = make_receipt(run).shard,
         .request = run->request ? run->request : "r",
         .input = run->input ? run->input : "1",
     };
-    int n_lines = 1;
+    struct row_head slow = {0};
+    int n_rows = 0;
 
-    for (int i = 0; i < N_RESULTS && n_lines != run->die_after; i++) {
+    for (int i = 0; i < (run->n_results ? run->n_results : N_RESULTS); i++) {
         struct buffer line = {0};
+        struct row_place place;
 
         head.index = i / N_SAMPLES;
         head.sample = i % N_SAMPLES;
         if (!sharding_holds(head.shard, head.index))
             continue;
-        if (resume_take(&line, resume, &head, NULL) == 0)
-            row_write_score(&line, &head, &(struct score_row){.logprob = -i});
-        assert_int_equal(result_writer_put(writer, line.data, line.length, NULL), 0);
+        if (1 + n_rows == run->die_after)
+            return false;
+        if (resume_take(&line, &place, resume, &head, NULL) > 0) {
+            assert_int_equal(reorder_put(reorder, n_rows, &line, place, NULL), 0);
+            run->n_reused++;
+        } else if (i + 1 == run->slow) {
+            slow = head;
+        } else {
+            put(reorder, n_rows, &head);
+        }
         buffer_free(&line);
-        n_lines++;
+        n_rows++;
     }
-    return n_lines != run->die_after;
+    if (1 + n_rows == run->die_after)
+        return false;
+    if (slow.input)
+        put(reorder, reorder_next(reorder), &slow);
+    return true;
+}
+
+static void on_warning(void *run, const char *message)
+{
+    (void)message;
+    ((struct run *)run)->warned = true;
 }
 
 /* Returns the exit status. */
@@ -73,19 +104,25 @@ static int generate(struct run *run)
     struct output *output;
     struct resume *resume;
 
+    run->options.warn = on_warning;
+    run->options.context = run;
     assert_int_equal(output_open(&output, run->out ? run->out : "out", NULL), 0);
     if (resume_open(&resume, &run->options, output, &receipt, &run->err) < 0) {
         output_close(output);
         return run->err.status;
     }
-    run->warned = resume_warning(resume, 0) != NULL;
+    assert_int_equal(resume_begin(resume, NULL), 0);
     assert_int_equal(result_writer_open(&writer, output, &receipt, NULL), 0);
-    if (write_rows(run, resume, writer)) {
+
+    struct reorder *reorder =
+        reorder_new(&(struct reorder_options){writer, &receipt, output_partial_path(output)});
+    bool ended = write_rows(run, resume, reorder);
+
+    reorder_free(reorder);
+    if (ended) {
         assert_int_equal(result_writer_finish(writer, &(struct summary){0}, NULL), 0);
-        assert_int_equal(output_commit(output, NULL), 0);
-        resume_clean_up(resume);
+        assert_int_equal(resume_commit(resume, NULL), 0);
     }
-    run->n_reused = resume_count(resume);
     result_writer_free(writer);
     resume_close(resume);
     output_close(output);
@@ -176,6 +213,67 @@ TEST(crashes_during_resumes_lose_nothing)
     assert_files("out");
 }
 
+/* How many times the files hold the row of each result; returns the most. */
+static int count_copies(int counts[N_RESULTS])
+{
+    int most = 0;
+    glob_t found = {0};
+
+    memset(counts, 0, N_RESULTS * sizeof *counts);
+    glob("out*", 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        struct buffer contents = {0};
+
+        assert_int_equal(file_read(&contents, found.gl_pathv[i], SIZE_MAX, NULL), 0);
+        for (int j = 0; j < N_RESULTS; j++) {
+            char start[64];
+
+            snprintf(start, sizeof start, "\"index\":%d,\"sample\":%d,", j / N_SAMPLES,
+                     j % N_SAMPLES);
+            counts[j] += strstr(contents.data, start) != NULL;
+            most = counts[j] > most ? counts[j] : most;
+        }
+        buffer_free(&contents);
+    }
+    globfree(&found);
+    return most;
+}
+
+TEST(any_runs_in_a_row_keep_each_finished_row_once_or_twice)
+{
+    unsigned seed = 1;
+
+    for (int round = 0; round < 40; round++) {
+        int before[N_RESULTS] = {0}, after[N_RESULTS];
+        uint64_t n_finished = 0;
+
+        for (int i = 0; i < 8; i++) {
+            uint64_t n_shards = 1 + (rand_r(&seed) % 4 == 0);
+
+            GENERATE(.options.resume = true, .die_after = rand_r(&seed) % (2 + N_RESULTS),
+                     .n_results = 1 + rand_r(&seed) % N_RESULTS, .slow = rand_r(&seed) % N_RESULTS,
+                     .shard = {rand_r(&seed) % n_shards, n_shards});
+            assert_in_range(count_copies(after), 0, 2);
+            for (int j = 0; j < N_RESULTS; j++)
+                assert_true(after[j] > 0 || before[j] == 0);
+            memcpy(before, after, sizeof before);
+        }
+        for (int j = 0; j < N_RESULTS; j++)
+            n_finished += before[j] > 0;
+        assert_resumes(n_finished);
+        assert_files("out");
+        unlink("out");
+    }
+}
+
+TEST(rows_that_finish_early_outlast_a_crash)
+{
+    GENERATE(.slow = 2, .die_after = 7);
+    assert_files("out.partial out.partial.ahead");
+    assert_resumes(5);
+    assert_files("out");
+}
+
 TEST(garbage_is_never_taken_and_hides_no_row)
 {
     struct buffer damaged = {0};
@@ -241,8 +339,8 @@ TEST(rows_for_other_requests_are_neither_taken_nor_thrown_away)
 
 TEST(reused_rows_get_this_runs_rid_and_input)
 {
-    const char *const paths[] = {"s2", "s0", "s0", "out"};
-    struct run run = {.options = {.reuse = paths, .n_reuse = ARRAY_SIZE(paths)}};
+    const char *paths[] = {"s2", "s0", "s0", "out"};
+    struct run run = {.options.reuse = {paths, ARRAY_SIZE(paths)}};
 
     GENERATE(.out = "s0", .shard = {0, 4}, .input = "\"old\"");
     GENERATE(.out = "s2", .shard = {2, 4}, .input = "\"old\"");
@@ -289,6 +387,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         test_in_folder(a_cut_at_any_byte_keeps_exactly_the_whole_rows),
         test_in_folder(crashes_during_resumes_lose_nothing),
+        test_in_folder(any_runs_in_a_row_keep_each_finished_row_once_or_twice),
+        test_in_folder(rows_that_finish_early_outlast_a_crash),
         test_in_folder(garbage_is_never_taken_and_hides_no_row),
         test_in_folder(what_is_not_this_job_is_refused_and_left_alone),
         test_in_folder(the_files_of_the_job_that_is_being_replaced_are_no_obstacle),

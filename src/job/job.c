@@ -1,0 +1,153 @@
+#include "job/job.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/version.h"
+#include "format/json_writer.h"
+
+int job_apply_generation_config(struct params *params, struct arena *arena, const struct job *job,
+                                struct error *err)
+{
+    struct json *values;
+
+    if (model_generation_params(&values, job_model(job), err) < 0)
+        return -1;
+
+    int32_t max_seq_len = params->max_seq_len;
+    int result = params_set_object(params, arena, values, IN_RECORD, err);
+
+    json_free(values);
+    params->max_seq_len = MIN(params->max_seq_len, max_seq_len);
+    return result < 0 ? error_prefix(err, "the checkpoint's generation config") : 0;
+}
+
+int job_check_params(const struct params *params, const struct job *job, int status,
+                     struct error *err)
+{
+    const struct model *model = job_model(job);
+
+    if (params->max_seq_len > model->shape.context_length)
+        return error_set(err, status,
+                         "a max-seq-len of %d is more than the model's context of %d; lower it",
+                         params->max_seq_len, model->shape.context_length);
+    for (size_t i = 0; i < params->stop_token_id.count; i++)
+        if (params->stop_token_id.ids[i] >= model->plan.n_vocab)
+            return error_set(err, status, "the stop token id %d is not among the model's %d ids",
+                             params->stop_token_id.ids[i], model->plan.n_vocab);
+    return 0;
+}
+
+/* Ascending, so that the same set is the same job. */
+static struct id_list gather_eos(struct job *job)
+{
+    const struct model *model = job_model(job);
+    int32_t tokenizer_id = tokenizer_eos(job->runtime->tokenizer);
+    bool pending = tokenizer_id != TOKEN_NONE && tokenizer_id < model->plan.n_vocab;
+    struct id_list eos = {arena_array(&job->arena, (size_t)model->ids.n_eos + 1, sizeof *eos.ids)};
+
+    for (int i = 0; i < model->ids.n_eos; i++) {
+        if (pending && tokenizer_id < model->ids.eos[i])
+            eos.ids[eos.count++] = tokenizer_id;
+        pending = pending && tokenizer_id > model->ids.eos[i];
+        eos.ids[eos.count++] = model->ids.eos[i];
+    }
+    if (pending)
+        eos.ids[eos.count++] = tokenizer_id;
+    return eos;
+}
+
+int job_init(struct job *job, const struct params *flags, const struct runtime *runtime,
+             struct error *err)
+{
+    const struct model *model = runtime->models[0];
+    struct params layer = *flags;
+
+    *job = (struct job){
+        .runtime = runtime,
+        .params = params_defaults(model->shape.context_length),
+        .bos = tokenizer_bos(runtime->tokenizer),
+    };
+    if (job->bos == TOKEN_NONE && model->ids.bos != MODEL_NO_ID)
+        job->bos = model->ids.bos;
+    if (layer.mode != REQUEST_GENERATE)
+        params_keep_for_scoring(&layer);
+    else if (layer.generation_config &&
+             job_apply_generation_config(&job->params, &job->arena, job, err) < 0)
+        return -1;
+    params_overlay(&job->params, &layer);
+    job->params.eos_token_ids = gather_eos(job);
+    job->n_top = MAX(0, MIN(job->params.logprobs, model->plan.n_vocab));
+    return job_check_params(&job->params, job, STATUS_USAGE, err);
+}
+
+void job_release(struct job *job)
+{
+    arena_free(&job->arena);
+}
+
+static const char *write_sampling(struct job *job)
+{
+    struct buffer text = {0};
+
+    json_begin_object(&text);
+    params_write(&text, &job->params, IN_JOB);
+    json_end_object(&text);
+
+    const char *sampling = arena_strdup(&job->arena, text.data);
+
+    buffer_free(&text);
+    return sampling;
+}
+
+int job_read_flags(struct params *out, struct arena *arena, const struct receipt *receipt,
+                   struct error *err)
+{
+    struct json *object;
+    int result = json_parse(&object, NULL, receipt->sampling, strlen(receipt->sampling), NULL, err);
+
+    *out = (struct params){0};
+    if (result == 0)
+        result = params_set_object(out, arena, object, IN_JOB, err);
+    json_free(object);
+    return result < 0 ? error_prefix(err, "the receipt's sampling") : 0;
+}
+
+static void digest_job(char *out, const struct receipt *receipt)
+{
+    struct digest *digest = digest_new(DIGEST_SHA256);
+
+    digest_add_u64(digest, STREAM_FORMAT);
+    digest_add_string(digest, receipt->checkpoint.fingerprint);
+    digest_add_string(digest, receipt->tokenizer);
+    digest_add_string(digest, receipt->numerics);
+    digest_add_string(digest, receipt->sampling);
+    digest_hex(out, digest);
+    digest_free(digest);
+}
+
+void job_receipt(struct receipt *out, struct job *job, struct sharding shard)
+{
+    static const char *const engine_names[] = {[ENGINE_CONTINUOUS] = "continuous",
+                                               [ENGINE_BUCKETED] = "bucketed",
+                                               [ENGINE_NO_CACHE] = "no-cache"};
+    const struct runtime *runtime = job->runtime;
+    const struct backend_info *info = &runtime->loaded[0].backend->info;
+    struct gate_key key = runtime_gate_key(runtime);
+
+    *out = (struct receipt){
+        .version = align_version,
+        .job = job->digest,
+        .checkpoint = {runtime->models[0]->folder, runtime->fingerprint.whole, runtime->files},
+        .tokenizer = tokenizer_digest(runtime->tokenizer),
+        .numerics = runtime->numerics,
+        .backend = {info->device, info->kernels, info->attention, (uint64_t)info->n_threads},
+        .engine = {engine_names[runtime->engine.mode], (uint64_t)runtime->engine.n_slots,
+                   (uint64_t)job->params.max_seq_len, runtime->kv_bytes},
+        .sampling = write_sampling(job),
+        .shard = shard,
+        .gates = {gate_store_status(&key, GATE_CACHE), gate_store_status(&key, GATE_BATCH),
+                  gate_store_status(&key, GATE_REFERENCE)},
+    };
+    digest_job(job->digest, out);
+}

@@ -1,0 +1,276 @@
+#include "job/sample.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "job/completion.h"
+
+/* One sequence of the engine. */
+struct sample_part {
+    struct sample *sample;
+    struct rolling_window window; /* in `ids` */
+    size_t n_heard;
+};
+
+static void fail(struct sample *sample, const char *code, const char *what)
+{
+    const struct request *request = sample->checked->request;
+
+    if (sample->code)
+        return;
+    sample->code = code;
+    sample->message = xasprintf("%s:%" PRIu64 ": sample %" PRId64 ": %s", request->file,
+                                request->line, sample->number, what);
+}
+
+static void reserve_tokens(struct sample *sample, size_t n_tokens)
+{
+    size_t n_top = (size_t)sample->checked->job->n_top;
+
+    if (n_tokens <= sample->capacity)
+        return;
+    ARRAY_GROW(sample->tokens, sample->capacity, n_tokens);
+    sample->logprobs = xreallocarray(sample->logprobs, sample->capacity, sizeof(float));
+    sample->top_ids = xreallocarray(sample->top_ids, sample->capacity, n_top * sizeof(int32_t));
+    sample->top_logprobs =
+        xreallocarray(sample->top_logprobs, sample->capacity, n_top * sizeof(float));
+}
+
+static void add_part(struct sample *sample, size_t *capacity, struct rolling_window window)
+{
+    ARRAY_GROW(sample->parts, *capacity, sample->n_parts + 1);
+    sample->parts[sample->n_parts++] = (struct sample_part){.sample = sample, .window = window};
+}
+
+static void plan_parts(struct sample *sample)
+{
+    const struct checked_request *checked = sample->checked;
+    const struct params *params = &checked->params;
+    struct rolling_window window = {0, sample->n_prompt, 0};
+    size_t capacity = 0;
+
+    if (checked->params.mode == REQUEST_GENERATE) {
+        window.end = size_min(sample->n_prompt + (size_t)params->max_new_tokens,
+                              (size_t)params->max_seq_len);
+        add_part(sample, &capacity, window);
+        return;
+    }
+
+    const struct token_list *scored = &checked->request->continuations[sample->number];
+
+    token_list_extend(&sample->ids, scored, 0);
+    window.end = sample->ids.count;
+    if (checked->params.mode == REQUEST_SCORE)
+        add_part(sample, &capacity, window);
+    else
+        while (
+            rolling_window_at(&window, sample->n_parts, scored->count, (size_t)params->max_seq_len))
+            add_part(sample, &capacity, window);
+}
+
+struct sample *sample_new(struct checked_request *checked, int64_t number)
+{
+    struct sample *sample = xmalloc(sizeof *sample);
+    struct error err;
+
+    *sample = (struct sample){checked_hold(checked), number, .is_greedy = true};
+    if (checked->request->code) {
+        sample->code = checked->request->code;
+        sample->message = xstrdup(checked->request->message);
+    } else if (checked_prompt(&sample->ids, checked, number, &err) < 0) {
+        fail(sample, "prompt_too_long", err.message);
+    } else {
+        sample->n_prompt = sample->ids.count;
+        if (job_generates(checked->job))
+            sample->completion = completion_new(checked, &sample->ids);
+        plan_parts(sample);
+    }
+    return sample;
+}
+
+void sample_free(struct sample *sample)
+{
+    if (!sample)
+        return;
+    completion_free(sample->completion);
+    token_list_free(&sample->ids);
+    free(sample->parts);
+    free(sample->tokens);
+    free(sample->top_ids);
+    free(sample->logprobs);
+    free(sample->top_logprobs);
+    free(sample->message);
+    checked_release(sample->checked);
+    free(sample);
+}
+
+void sample_claim(struct sample *sample, const struct token_list *claim)
+{
+    struct rolling_window *window = &sample->parts[0].window;
+
+    /* One pick past the claim shows a row that was cut short. Any id will do for it. */
+    token_list_extend(&sample->ids, claim, 0);
+    token_list_push(&sample->ids, 0);
+    window->end = size_min(window->end, sample->ids.count);
+}
+
+static struct sampling sampling_of(const struct sample *sample)
+{
+    const struct checked_request *checked = sample->checked;
+    const struct params *params = &checked->params;
+
+    return (struct sampling){
+        .temperature = params->temperature,
+        .top_k = params->top_k,
+        .top_p = params->top_p,
+        .min_p = params->min_p,
+        .repetition_penalty = params->repetition_penalty,
+        .presence_penalty = params->presence_penalty,
+        .frequency_penalty = params->frequency_penalty,
+        .seed = params->seed,
+        .index = checked->own_seed ? params->seed : checked->request->index,
+        .sample = (uint32_t)sample->number,
+    };
+}
+
+int sample_submit(struct sample *sample, struct engine *engine, struct error *err)
+{
+    const struct checked_request *checked = sample->checked;
+    struct sample_part *part = &sample->parts[sample->n_submitted];
+    struct rolling_window window = part->window;
+    struct engine_request request = {
+        .prompt = sample->ids.ids + window.begin,
+        .n_prompt = (int)(window.scored - window.begin),
+        .n_given = sample->completion ? (int)(window.scored - sample->n_prompt) : 0,
+        .forced = sample->ids.count > window.scored ? sample->ids.ids + window.scored : NULL,
+        .n_new = (int)(window.end - window.scored),
+        .sampling = sampling_of(sample),
+        .banned = checked->stop_ids.ids,
+        .n_banned = (int)checked->stop_ids.count,
+        .n_banned_steps = checked->params.min_tokens,
+        .want_logprob = !sample->completion || checked->params.logprobs != NO_LOGPROBS,
+        .processed_logprobs = checked->params.logprobs_mode == LOGPROBS_PROCESSED,
+        .n_top = checked->job->n_top,
+    };
+
+    if (engine_add(engine, &request, part, err) < 0)
+        return error_prefix(err, "%s:%" PRIu64, checked->request->file, checked->request->line);
+    sample->n_submitted++;
+    return 0;
+}
+
+void sample_cancel(struct sample *sample, struct engine *engine)
+{
+    for (size_t i = 0; i < sample->n_submitted; i++)
+        engine_cancel(engine, &sample->parts[i]);
+}
+
+static bool on_token(void *owner, const struct engine_token *token)
+{
+    struct sample_part *part = owner;
+    struct sample *sample = part->sample;
+    size_t n_top = (size_t)sample->checked->job->n_top;
+    size_t at = part->window.scored - sample->n_prompt + part->n_heard++;
+
+    reserve_tokens(sample, at + 1);
+    sample->n_tokens++;
+    sample->tokens[at] = sample->completion ? token->picked : token->id;
+    sample->logprobs[at] = token->logprob;
+    for (size_t i = 0; i < n_top; i++) {
+        sample->top_ids[at * n_top + i] = token->top[i].id;
+        sample->top_logprobs[at * n_top + i] = token->top[i].logprob;
+    }
+    sample->is_greedy &= token->picked == token->id;
+    if (!sample->completion)
+        return true;
+    return completion_push(sample->completion, token->picked) && token->picked == token->id;
+}
+
+static void on_end(void *owner, enum engine_end end)
+{
+    struct sample *sample = ((struct sample_part *)owner)->sample;
+
+    sample->n_ended++;
+    if (sample->completion)
+        completion_end(sample->completion);
+    if (end == ENGINE_END_INVALID)
+        fail(sample, "invalid_logits",
+             "the logits are not finite (NaN or infinite); check the weights, or try --kv-dtype "
+             "f32");
+}
+
+const struct engine_listener sample_listener = {on_token, on_end};
+
+void sample_continue(struct sample *sample, const struct row_tokens *earlier)
+{
+    struct rolling_window *window = &sample->parts[0].window;
+    size_t n_top = earlier->n_top;
+    bool goes_on = true;
+
+    while (goes_on && sample->n_tokens < earlier->count) {
+        int32_t id = earlier->ids[sample->n_tokens++];
+
+        token_list_push(&sample->ids, id);
+        window->scored++;
+        goes_on = completion_push(sample->completion, id) && window->scored < window->end;
+    }
+    reserve_tokens(sample, sample->n_tokens);
+    memcpy(sample->tokens, earlier->ids, sample->n_tokens * sizeof(int32_t));
+    memcpy(sample->logprobs, earlier->logprobs, sample->n_tokens * sizeof(float));
+    memcpy(sample->top_ids, earlier->top_ids, sample->n_tokens * n_top * sizeof(int32_t));
+    memcpy(sample->top_logprobs, earlier->top_logprobs, sample->n_tokens * n_top * sizeof(float));
+    if (!goes_on) {
+        sample->n_submitted++;
+        on_end(&sample->parts[0], ENGINE_END_STOPPED);
+    }
+}
+
+const char *sample_text(size_t *length, const struct sample *sample)
+{
+    *length = 0;
+    return sample->completion ? completion_text(length, sample->completion) : "";
+}
+
+struct row_head sample_head(const struct sample *sample, struct sharding shard)
+{
+    const struct checked_request *checked = sample->checked;
+
+    return (struct row_head){checked->request->index, sample->number, shard, checked->digest,
+                             checked->request->input};
+}
+
+void sample_write(struct buffer *line, const struct sample *sample, struct sharding shard)
+{
+    const struct job *job = sample->checked->job;
+    const struct buffer *text = &sample->checked->request->prompt;
+    struct row_head head = sample_head(sample, shard);
+    struct row_prompt prompt = {text->data, text->length, sample->ids.ids, sample->n_prompt};
+    struct row_tokens tokens = {
+        .count = sample->n_tokens,
+        .ids = sample->tokens,
+        .with_logprobs = !sample->completion || job->params.logprobs != NO_LOGPROBS,
+        .logprobs = sample->logprobs,
+        .n_top = (size_t)job->n_top,
+        .top_ids = sample->top_ids,
+        .top_logprobs = sample->top_logprobs,
+        .is_filtered = job->params.logprobs_mode == LOGPROBS_PROCESSED,
+    };
+    const struct row_prompt *echo = job->params.echo ? &prompt : NULL;
+
+    if (sample->code) {
+        row_write_error(line, &head, sample->code);
+    } else if (sample->completion) {
+        struct completion_row row = {
+            .n_prompt_tokens = prompt.n_ids, .tokens = tokens, .echo = echo};
+
+        completion_describe(&row, sample->completion);
+        row_write_completion(line, &head, &row);
+    } else {
+        struct score_row row = {0, sample->is_greedy, prompt.n_ids, tokens, echo};
+
+        for (size_t i = 0; i < tokens.count; i++)
+            row.logprob += tokens.logprobs[i];
+        row_write_score(line, &head, &row);
+    }
+}
