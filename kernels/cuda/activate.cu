@@ -12,6 +12,18 @@ DEVICE_FN void activate_read_up(float up[4], const float *half, int column, int 
         up[i] = column + i < width ? half[column + i] : 0.0F;
 }
 
+DEVICE_FN float activate_one(const struct activate_args &a, float x, float up)
+{
+    if (a.function == GPU_SILU)
+        return exact_silu(x) * up;
+    if (a.function == GPU_CLAMPED)
+        return exact_clamped_swiglu(x, up, a.slope, a.limit);
+
+    float y = a.function == GPU_GELU ? exact_gelu(x) : exact_gelu_erf(x);
+
+    return a.gated ? y * up : y;
+}
+
 KERNEL(ROW_THREADS, 4) activate(const struct activate_args a)
 {
     kernel_begin();
@@ -29,7 +41,7 @@ KERNEL(ROW_THREADS, 4) activate(const struct activate_args a)
             activate_read_up(up, matrix_row(a.in, row) + a.out.width, column, a.out.width);
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            x[i] = a.gated ? exact_silu(x[i]) * up[i] : exact_gelu(x[i]);
+            x[i] = activate_one(a, x[i], up[i]);
     }
     matrix_put4(a.out, row, column, pack4(x));
 }

@@ -20,6 +20,7 @@ enum {
     PAGE_SLOTS = 16,          /* PAGE_TOKENS */
     PITCH_STEP = 64,          /* matrices and activations are padded to this many elements */
     HEAD_PITCH_STEP = 8,      /* and a cached head to this many */
+    TILE_PAD_BYTES = 16,      /* after a line in shared memory, to spread ldmatrix over all banks */
     MAX_SHARED_BYTES = 101376 /* of one block on sm_86 */
 };
 
@@ -44,9 +45,11 @@ enum format {
     FORMAT_F32,
     FORMAT_F16,
     FORMAT_BF16,
-    FORMAT_INT8
+    FORMAT_INT8,
+    FORMAT_PACKED /* the codes of a quantized checkpoint; see struct gpu_packing */
 };
 
+/* Of one element, in any format but the packed one. */
 SHARED_FN int format_bytes(int format)
 {
     if (format == FORMAT_INT8)
@@ -71,16 +74,21 @@ struct step_counts {
     int32_t n_rows, n_spans, n_picks, n_tiles;
 };
 
+/* Where a sequence's two page tables start in the step's list of pages. */
+struct step_tables {
+    int32_t full, windowed;
+};
+
 struct step_row {
     int32_t token; /* an id by the time that the plan's first operation runs */
     int32_t position;
-    int32_t first_page; /* where its sequence's page table starts in the step's list of pages */
+    struct step_tables tables;
     int32_t first_partial, n_partials; /* of attention on tensor cores */
 };
 
 /* As struct span. */
 struct step_span {
-    int32_t first_row, n_rows, position, first_page;
+    int32_t first_row, n_rows, position;
     int32_t state_in, state_out, n_settled;
 };
 
@@ -93,7 +101,7 @@ struct step_pick {
     int32_t top_k;
     uint32_t sample, step;
     int32_t first_adjustment, n_adjustments;
-    int32_t want_logprob, target;
+    int32_t want_logprob, processed_logprobs, target;
     int32_t first_top, n_top; /* in the step's list of top entries */
 };
 
@@ -114,7 +122,20 @@ struct cache {
     void *pages;    /* [page][kv_head][keys, values][PAGE_SLOTS][head_pitch] */
     int32_t format; /* f16 or f32 */
     int32_t n_kv_heads, head_dim, head_pitch;
+    int32_t window; /* 0 for none */
 };
+
+SHARED_FN int first_visible_key(int position, int window)
+{
+    return window > 0 && position >= window ? position - window + 1 : 0;
+}
+
+/* Looks POSITION up in the step's list of PAGES. It must be one that the step can see. */
+SHARED_FN int cache_page(const struct cache *cache, const int32_t *pages, struct step_tables tables,
+                         int position)
+{
+    return pages[(cache->window > 0 ? tables.windowed : tables.full) + position / PAGE_SLOTS];
+}
 
 /* In elements. The value lies PAGE_SLOTS * head_pitch after its key. */
 SHARED_FN size_t cache_key_offset(const struct cache *cache, int page, int kv_head, int slot)

@@ -71,7 +71,7 @@ DEVICE_FN void attend_score(const struct attend_args &a, const struct attend_blo
     b.shared->key_offsets[threadIdx.x] = offset;
 #pragma unroll
     for (int h = 0; h < ATTEND_HEADS; h++)
-        b.shared->weights[h][threadIdx.x] = sums[h] * a.scale;
+        b.shared->weights[h][threadIdx.x] = attend_scaled(a, sums[h]);
 }
 
 /* One warp turns a head's scores into weights. A NaN is no maximum, but spoils the total. */
@@ -186,7 +186,7 @@ KERNEL(EXACT_ATTEND_CHUNK, 2) attend(const struct attend_args a)
 
         attend_write(a, b.row, b.first_head * a.cache.head_dim + i,
                      b.outputs[h * a.cache.head_pitch + i % a.cache.head_dim],
-                     b.shared->running[h].total);
+                     b.shared->running[h]);
     }
 }
 
@@ -216,5 +216,5 @@ KERNEL(ROW_THREADS, 1) attend_fold(const struct attend_args a)
         running.total = exact_chunk_fold(running.total, kept, sums.total, added);
         sum = exact_chunk_fold(sum, kept, partial[column % a.cache.head_dim], added);
     }
-    attend_write(a, row, column, sum, running.total);
+    attend_write(a, row, column, sum, running);
 }

@@ -11,7 +11,7 @@ struct key_range {
 
 DEVICE_FN struct key_range attend_visible(const struct attend_args &a, int position)
 {
-    return {a.window > 0 ? max(0, position - a.window + 1) : 0, position + 1};
+    return {first_visible_key(position, a.cache.window), position + 1};
 }
 
 /* Those of VISIBLE that lie in CHUNK, counted from its start. */
@@ -25,16 +25,29 @@ DEVICE_FN struct key_range attend_within(struct key_range visible, int chunk)
 DEVICE_FN size_t attend_key_offset(const struct attend_args &a, struct step_row row, int kv_head,
                                    int position)
 {
-    return cache_key_offset(&a.cache, a.pages[row.first_page + position / PAGE_SLOTS], kv_head,
+    return cache_key_offset(&a.cache, cache_page(&a.cache, a.pages, row.tables, position), kv_head,
                             position % PAGE_SLOTS);
 }
 
+DEVICE_FN float attend_scaled(const struct attend_args &a, float product)
+{
+    float score = product * a.scores.scale;
+
+    return a.scores.cap > 0.0F ? exact_soft_cap(score, a.scores.cap) : score;
+}
+
+/* SUM and SUMS are those over all chunks. */
 DEVICE_FN void attend_write(const struct attend_args &a, int row, int column, float sum,
-                            float total)
+                            struct attend_chunk_sums sums)
 {
     const float *gates =
         matrix_row(a.in, row) + (a.n_heads + 2 * a.cache.n_kv_heads) * a.cache.head_dim;
-    float out = sum / total;
+
+    if (a.scores.sinks)
+        sums.total =
+            exact_add_sink(sums.total, sums.maximum, a.scores.sinks[column / a.cache.head_dim]);
+
+    float out = sum / sums.total;
 
     matrix_row(a.out, row)[column] = a.gated ? out * exact_sigmoid(gates[column]) : out;
 }

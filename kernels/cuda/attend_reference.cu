@@ -21,7 +21,7 @@ DEVICE_FN struct attend_chunk_sums reference_weigh(float *weights, const struct 
 
         for (int d = 0; d < a.cache.head_dim; d++)
             sum = fmaf(query[d], reference_cached(a.cache, key + d), sum);
-        weights[j] = sum * a.scale;
+        weights[j] = attend_scaled(a, sum);
     }
     __syncwarp();
     for (int j = keys.first; j < keys.end; j++)
@@ -74,5 +74,5 @@ KERNEL(WARP, 1) attend_reference(const struct attend_args a)
         __syncwarp();
     }
     for (int d = own_lane(); d < a.cache.head_dim; d += WARP)
-        attend_write(a, row, first_column + d, sums[d], running.total);
+        attend_write(a, row, first_column + d, sums[d], running);
 }

@@ -1,5 +1,5 @@
 /* The kernels whose results are the CPU's, bit for bit; src/plan/plan.h says what each computes.
- * `tensor` numerics run them too, matrix products and attention aside.
+ * `tensor` numerics run them too, attention aside.
  *
  * NAME_launch gives the geometry for steps of up to N rows, spans or picks; a field named max_rows
  * must hold that N. A shape is too large if it asks for more than MAX_SHARED_BYTES, or passes a
@@ -42,13 +42,15 @@ static inline struct launch embed_launch(const struct embed_args *a, int n)
     return columns_launch(a->out.pitch, n);
 }
 
+/* norm_rows takes whole rows, and norm_runs the other cases. */
 struct norm_args {
-    struct gpu_matrix out; /* f32, bf16 or int8 */
+    struct gpu_matrix out; /* f32, or for norm_rows also bf16 or int8 */
     struct gpu_matrix in;
     const float *weight, *bias; /* padded with zeros to the pitch */
     const int32_t *n_rows;
     float epsilon;
     int32_t centred;
+    int32_t first, length, n_runs;
 };
 
 /* Shared memory holds the row, the weights, and the mean and the factor. */
@@ -61,51 +63,47 @@ static inline struct launch norm_launch(const struct norm_args *a, int n)
     return launch;
 }
 
-/* One kernel for each format of weights but int8. */
-struct matmul_args {
-    struct gpu_matrix out, in, weights;
-    const float *bias; /* padded with zeros to out's pitch */
-    const int32_t *n_rows;
-    int32_t max_rows, accumulate;
-};
-
 enum {
-    MATMUL_THREADS = 256,
-    MATMUL_SKEW_BYTES = 16, /* after each output's weights, so that lanes read different banks */
+    NORM_WARPS = 4
 };
 
-/* A thread sums `outputs` times `rows` results, and `across` threads share their rows. A stage
- * holds `stage_bytes` of each output's weights, and the rows' values for the same k. */
-struct matmul_tile {
-    int outputs, rows, across, stage_bytes, n_stages;
-};
-
-/* Few rows wait for their chains, and need many blocks and long stages. More rows wait for shared
- * memory, and need each value that a thread reads to serve several sums. */
-enum {
-    MATMUL_FEW_ROWS = 16,
-    MATMUL_SOME_ROWS = 128
-};
-#define MATMUL_TILE_FEW 1, 1, 32, 256, 5
-#define MATMUL_TILE_SOME 4, 2, 8, 128, 3
-#define MATMUL_TILE_MANY 4, 8, 32, 128, 2
-
-static inline struct launch matmul_launch(const struct matmul_args *a, int n)
+/* A warp takes a run. */
+static inline struct launch norm_runs_launch(const struct norm_args *a, int n)
 {
-    const struct matmul_tile tiles[] = {{MATMUL_TILE_FEW}, {MATMUL_TILE_SOME}, {MATMUL_TILE_MANY}};
-    struct matmul_tile tile = tiles[(n > MATMUL_FEW_ROWS) + (n > MATMUL_SOME_ROWS)];
-    int n_outputs = tile.outputs * tile.across;
-    int n_rows = tile.rows * MATMUL_THREADS / tile.across;
-    int row_bytes = tile.stage_bytes / format_bytes(a->weights.format) * (int)sizeof(float);
-    struct launch launch = {
-        {ceil_div(n, n_rows), ceil_div(a->out.width, n_outputs), 1},
-        MATMUL_THREADS,
-        tile.n_stages * (n_outputs * (tile.stage_bytes + MATMUL_SKEW_BYTES) + n_rows * row_bytes)};
+    struct launch launch = {{n, ceil_div(a->n_runs, NORM_WARPS), 1}, NORM_WARPS * WARP, 0};
 
     return launch;
 }
 
-/* Leaves the normed and rotated queries in place in `in`. */
+/* As enum mix_kind. */
+enum gpu_mix {
+    GPU_MIX_SCALE,
+    GPU_MIX_ADD,
+    GPU_MIX_TIMES,
+    GPU_MIX_GATE,
+    GPU_MIX_CAP,
+    GPU_MIX_PUT
+};
+
+struct mix_args {
+    struct gpu_matrix out, in;
+    const float *gain, *bias;
+    const int32_t *n_rows;
+    float scalar;
+    int32_t kind, first;
+};
+
+SHARED_FN int mix_width(const struct mix_args *a)
+{
+    return a->kind == GPU_MIX_PUT ? a->in.width : a->out.width;
+}
+
+static inline struct launch mix_launch(const struct mix_args *a, int n)
+{
+    return columns_launch(mix_width(a), n);
+}
+
+/* Leaves the normed, rotated and scaled queries in place in `in`. */
 struct store_args {
     struct gpu_matrix in;
     struct cache cache;
@@ -114,8 +112,9 @@ struct store_args {
     const int32_t *n_rows;
     const struct rotation *rotations; /* [row][n_rotary / 2] */
     const float *query_norm, *key_norm;
-    float epsilon;
-    int32_t n_heads, n_rotary;
+    float epsilon, query_growth;
+    int32_t n_heads, n_rotary, query_period;
+    int32_t n_stored; /* the cache's KV heads, or 0 if it is borrowed */
 };
 
 enum {
@@ -126,12 +125,18 @@ enum {
 /* A warp takes a query head, or a key head and its value, into shared memory. */
 static inline struct launch store_launch(const struct store_args *a, int n)
 {
-    struct launch launch = {{n, ceil_div(a->n_heads + a->cache.n_kv_heads, STORE_WARPS), 1},
+    struct launch launch = {{n, ceil_div(a->n_heads + a->n_stored, STORE_WARPS), 1},
                             STORE_THREADS,
                             STORE_WARPS * 2 * a->cache.head_pitch * (int)sizeof(float)};
 
     return launch;
 }
+
+/* What a layer does to the products of queries and keys. */
+struct attend_scores {
+    const float *sinks;
+    float scale, cap; /* a cap of 0 is none */
+};
 
 /* For `attend`, for `attend_fold`, which follows it where attend_is_split, and for the plain
  * `attend_reference`. */
@@ -142,8 +147,8 @@ struct attend_args {
     const int32_t *pages;
     const int32_t *n_rows;
     float *partials; /* attend_partials_bytes, which all layers may share */
-    float scale;
-    int32_t n_heads, window, gated;
+    struct attend_scores scores;
+    int32_t n_heads, gated;
     int32_t max_rows, max_positions;
 };
 
@@ -212,11 +217,20 @@ static inline struct launch attend_reference_launch(const struct attend_args *a,
     return launch;
 }
 
+/* As enum function. */
+enum gpu_function {
+    GPU_SILU,
+    GPU_GELU,
+    GPU_GELU_ERF,
+    GPU_CLAMPED
+};
+
 struct activate_args {
     struct gpu_matrix out; /* f32, bf16 or int8 */
     struct gpu_matrix in;
     const int32_t *n_rows;
-    int32_t gated; /* gated SiLU, or else GELU */
+    int32_t function, gated;
+    float slope, limit;
 };
 
 static inline struct launch activate_launch(const struct activate_args *a, int n)

@@ -53,7 +53,7 @@ template <int DIM> struct flash {
         task.tile = a.tiles[blockIdx.x / a.cache.n_kv_heads];
         task.kv_head = blockIdx.x % a.cache.n_kv_heads;
         task.group = a.n_heads / a.cache.n_kv_heads;
-        task.first_key = max(first_visible_key(task.tile.position, a.window),
+        task.first_key = max(first_visible_key(task.tile.position, a.cache.window),
                              task.tile.first_segment * FLASH_SEGMENT);
         task.end_key =
             min(task.tile.position + task.tile.n_rows, task.tile.end_segment * FLASH_SEGMENT);
@@ -94,12 +94,13 @@ template <int DIM> struct flash {
         }
     }
 
-    /* The page that this warp's share of BLOCK lies in, or past the keys any page. */
+    /* The page that this warp's share of BLOCK lies in, or else one that the tile sees. */
     DEVICE_FN int look_up(const struct flash_args &a, const struct task &task, int block)
     {
-        int position = min(block * FLASH_KEYS + task.first_slot, task.end_key - 1);
+        int position =
+            max(min(block * FLASH_KEYS + task.first_slot, task.end_key - 1), task.first_key);
 
-        return a.pages[task.tile.first_page + position / PAGE_SLOTS];
+        return cache_page(&a.cache, a.pages, task.tile.tables, position);
     }
 
     DEVICE_FN void fetch(char *ring, const struct flash_args &a, const struct task &task, int block,
@@ -225,12 +226,20 @@ template <int DIM> struct flash {
                                 int block, const int positions[2], const struct flash_args &a)
     {
         float scores[FLASH_KEYS / 8][4] = {};
+        float scale = a.scores.scale;
 
         score(scores, queries, stage);
+        if (a.scores.cap > 0.0F) {
+#pragma unroll
+            for (int i = 0; i < FLASH_KEYS / 2; i++)
+                scores[i / 4][i % 4] = approximate_tanh(scores[i / 4][i % 4] * a.scale_over_cap);
+            scale = a.scores.cap;
+        }
 #pragma unroll
         for (int q = 0; q < 2; q++)
-            weigh(scores, result, q, first_visible_key(positions[q], a.window) - block * FLASH_KEYS,
-                  positions[q] - block * FLASH_KEYS, a.scale * EXACT_LOG2E);
+            weigh(scores, result, q,
+                  first_visible_key(positions[q], a.cache.window) - block * FLASH_KEYS,
+                  positions[q] - block * FLASH_KEYS, scale * EXACT_LOG2E);
         add_values(result, scores, stage + FLASH_KEYS * KEY_LINE);
     }
 
@@ -353,6 +362,9 @@ DEVICE_FN float4 fold_partials(const struct flash_args &a, int first, int n_part
                           exact_chunk_fold(sum.z, kept, part.z, added),
                           exact_chunk_fold(sum.w, kept, part.w, added));
     }
+
+    if (a.scores.sinks)
+        running.total += approximate_exp2(a.scores.sinks[head] * EXACT_LOG2E - running.maximum);
 
     float inverse = 1.0F / running.total;
 

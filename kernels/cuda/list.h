@@ -3,14 +3,14 @@
 #define ALIGN_KERNELS_CUDA_LIST_H
 
 #include "kernels/cuda/exact_args.h"
+#include "kernels/cuda/product_args.h"
 #include "kernels/cuda/tensor_args.h"
 
 #define EXACT_KERNELS(X)                                                                           \
     X(embed, embed_args)                                                                           \
     X(norm_rows, norm_args)                                                                        \
-    X(matmul_f32, matmul_args)                                                                     \
-    X(matmul_f16, matmul_args)                                                                     \
-    X(matmul_bf16, matmul_args)                                                                    \
+    X(norm_runs, norm_args)                                                                        \
+    X(mix, mix_args)                                                                               \
     X(store, store_args)                                                                           \
     X(attend, attend_args)                                                                         \
     X(attend_fold, attend_args)                                                                    \
@@ -21,6 +21,6 @@
     X(gather, gather_args)                                                                         \
     X(pick, pick_args)
 
-#define ALL_KERNELS(X) EXACT_KERNELS(X) TENSOR_KERNELS(X)
+#define ALL_KERNELS(X) EXACT_KERNELS(X) EXPERT_KERNELS(X) PRODUCT_KERNELS(X) TENSOR_KERNELS(X)
 
 #endif

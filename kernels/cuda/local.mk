@@ -2,7 +2,8 @@ cuda_kernel_sources = kernels/cuda/activate.cu
 cuda_kernel_sources += kernels/cuda/attend.cu kernels/cuda/attend_reference.cu
 cuda_kernel_sources += kernels/cuda/convolve.cu kernels/cuda/recur.cu
 cuda_kernel_sources += kernels/cuda/embed.cu kernels/cuda/gather.cu
-cuda_kernel_sources += kernels/cuda/matmul.cu
+cuda_kernel_sources += kernels/cuda/experts.cu kernels/cuda/route.cu
+cuda_kernel_sources += kernels/cuda/matmul.cu kernels/cuda/mix.cu
 cuda_kernel_sources += kernels/cuda/norm.cu
 cuda_kernel_sources += kernels/cuda/pick.cu
 cuda_kernel_sources += kernels/cuda/store.cu
@@ -12,9 +13,10 @@ cuda_kernel_sources += kernels/cuda/product.cu
 cuda_kernel_headers = kernels/cuda/args.h kernels/cuda/device.h kernels/cuda/exact_args.h
 cuda_kernel_headers += kernels/cuda/list.h kernels/cuda/ptx.h kernels/cuda/tensor_args.h
 cuda_kernel_headers += kernels/cuda/attend.h kernels/cuda/rows.h kernels/cuda/select.h
+cuda_kernel_headers += kernels/cuda/expert_args.h kernels/cuda/product.h kernels/cuda/product_args.h
 
 cuda_kernel_inputs = $(cuda_kernel_sources) $(cuda_kernel_headers) \
-	kernels/math.h kernels/quant.h kernels/sample.h
+	kernels/math.h kernels/quant.h kernels/route.h kernels/sample.h
 
 EXTRA_DIST += $(cuda_kernel_sources) $(cuda_kernel_headers)
 CLEANFILES += kernels/cuda/kernels.cu kernels/cuda/kernels.fatbin

@@ -1,11 +1,13 @@
 /* Matrix products on CUDA cores. Threads divide the outputs and the rows; nothing divides k,
  * so each result is one chain whatever the tile. Slices of k pass through a ring of stages in
  * shared memory, each holding the tile's weights and then its rows. */
-#include "kernels/cuda/rows.h"
+#include "kernels/cuda/product.h"
 
 template <int FORMAT, int OUTPUTS, int ROWS, int ACROSS, int STAGE_BYTES, int STAGES>
 struct matmul_block {
-    static constexpr int WEIGHT_BYTES = FORMAT == FORMAT_F32 ? 4 : 2;
+    static constexpr bool PACKED = FORMAT == FORMAT_PACKED;
+    static constexpr int STAGED_FORMAT = PACKED ? FORMAT_F32 : FORMAT;
+    static constexpr int WEIGHT_BYTES = STAGED_FORMAT == FORMAT_F32 ? 4 : 2;
     static constexpr int RUN = 16 / WEIGHT_BYTES; /* weights in one load */
     static constexpr int DEPTH = STAGE_BYTES / WEIGHT_BYTES;
     static constexpr int N_OUTPUTS = OUTPUTS * ACROSS;
@@ -52,6 +54,8 @@ struct matmul_block {
     };
 
     using weight_fetcher = fetcher<N_OUTPUTS, STAGE_BYTES>;
+    using weight_unpacker =
+        unpacker<FORMAT_F32, N_OUTPUTS, DEPTH, STAGE_BYTES + MATMUL_SKEW_BYTES, MATMUL_THREADS>;
     using row_fetcher = fetcher<N_ROWS, DEPTH * 4>;
 
     /* Within the tile. */
@@ -72,7 +76,8 @@ struct matmul_block {
 
 #pragma unroll
         for (int o = 0; o < OUTPUTS; o++)
-            widen_run<FORMAT, RUN>(weights[o], &from->weights[own_output(o)][k * WEIGHT_BYTES]);
+            widen_run<STAGED_FORMAT, RUN>(weights[o],
+                                          &from->weights[own_output(o)][k * WEIGHT_BYTES]);
 #pragma unroll
         for (int r = 0; r < ROWS; r++) {
             float x[RUN];
@@ -103,8 +108,8 @@ struct matmul_block {
             add_run(sums, from, k, n_left - k);
     }
 
-    DEVICE_FN void write(const struct matmul_args &a, const float sums[ROWS][OUTPUTS],
-                         int first_row, int n_rows)
+    DEVICE_FN void write(const struct product_args &a, const float sums[ROWS][OUTPUTS],
+                         int first_row, struct product_part part)
     {
 #pragma unroll
         for (int r = 0; r < ROWS; r++) {
@@ -112,74 +117,97 @@ struct matmul_block {
             for (int o = 0; o < OUTPUTS; o++) {
                 int output = (int)blockIdx.y * N_OUTPUTS + own_output(o);
 
-                if (first_row + r >= n_rows || output >= a.out.width)
+                if (first_row + r >= part.end_row || output >= a.out.width)
                     continue;
 
                 float *out = matrix_row(a.out, first_row + r) + output;
-                float y = a.bias ? sums[r][o] + a.bias[output] : sums[r][o];
+                float y = a.bias ? sums[r][o] + a.bias[part.first_weight + output] : sums[r][o];
 
                 *out = a.accumulate ? *out + y : y;
             }
         }
     }
 
-    DEVICE_FN void run(const struct matmul_args &a, int n_rows)
+    DEVICE_FN void run(const struct product_args &a)
     {
         struct stage *stages = (struct stage *)dynamic_shared();
+        struct product_part part = product_find_part(a, N_ROWS);
         int n_slices = ceil_div(a.in.width, DEPTH);
-        int first_row = (int)blockIdx.x * N_ROWS + own_row(0);
+        int first_row = part.first_row + own_row(0);
+        int first_weight = part.first_weight + (int)blockIdx.y * N_OUTPUTS;
         float sums[ROWS][OUTPUTS] = {};
+        weight_unpacker codes;
 
-        if ((int)blockIdx.x * N_ROWS >= n_rows)
+        if (part.first_row >= part.end_row)
             return;
 
         /* The first rows are fetched by the last threads, which may have none to sum. */
-        auto weights = weight_fetcher::of(a.weights, (int)blockIdx.y * N_OUTPUTS, a.out.width,
+        auto weights = weight_fetcher::of(a.weights, first_weight, part.first_weight + a.out.width,
                                           (int)threadIdx.x);
-        auto rows = row_fetcher::of(a.in, (int)blockIdx.x * N_ROWS, n_rows,
+        auto rows = row_fetcher::of(a.in, part.first_row, part.end_row,
                                     MATMUL_THREADS - 1 - (int)threadIdx.x);
 
+        if constexpr (PACKED)
+            weight_unpacker::load(&codes, a, first_weight, 0);
         for (int slice = 1 - STAGES; slice < n_slices; slice++) {
             int ahead = slice + STAGES - 1;
+            struct stage *freed = &stages[ahead % STAGES];
 
             if (slice >= 0) {
                 copy_wait<STAGES - 2>();
                 __syncthreads(); /* this slice has come, and the one before it is done with */
             }
             if (ahead < n_slices) {
-                weight_fetcher::fetch(stages[ahead % STAGES].weights, weights, ahead);
-                row_fetcher::fetch(stages[ahead % STAGES].rows, rows, ahead);
+                if constexpr (PACKED)
+                    weight_unpacker::advance(freed->weights[0], &codes, a, first_weight, ahead);
+                else
+                    weight_fetcher::fetch(freed->weights, weights, ahead);
+                row_fetcher::fetch(freed->rows, rows, ahead);
             }
             copy_commit();
-            if (slice >= 0 && first_row < n_rows)
+            if (slice >= 0 && first_row < part.end_row)
                 add_stage(sums, &stages[slice % STAGES], a.in.width - slice * DEPTH);
         }
-        write(a, sums, first_row, n_rows);
+        write(a, sums, first_row, part);
     }
 };
 
-template <int FORMAT> DEVICE_FN void matmul_by_tile(const struct matmul_args &a)
+template <class Few, class Some, class Many>
+DEVICE_FN void matmul_by_size(const struct product_args &a)
 {
     kernel_begin();
-    if (a.max_rows <= MATMUL_FEW_ROWS)
-        matmul_block<FORMAT, MATMUL_TILE_FEW>::run(a, *a.n_rows);
-    else if (a.max_rows <= MATMUL_SOME_ROWS)
-        matmul_block<FORMAT, MATMUL_TILE_SOME>::run(a, *a.n_rows);
+    if (a.size == PRODUCT_FEW)
+        Few::run(a);
+    else if (a.size == PRODUCT_SOME)
+        Some::run(a);
     else
-        matmul_block<FORMAT, MATMUL_TILE_MANY>::run(a, *a.n_rows);
+        Many::run(a);
 }
 
-KERNEL(MATMUL_THREADS, 2) matmul_f32(const struct matmul_args a)
+template <int FORMAT> DEVICE_FN void matmul_plain(const struct product_args &a)
 {
-    matmul_by_tile<FORMAT_F32>(a);
+    matmul_by_size<matmul_block<FORMAT, MATMUL_TILE_FEW>, matmul_block<FORMAT, MATMUL_TILE_SOME>,
+                   matmul_block<FORMAT, MATMUL_TILE_MANY>>(a);
 }
 
-KERNEL(MATMUL_THREADS, 2) matmul_f16(const struct matmul_args a)
+KERNEL(MATMUL_THREADS, 2) matmul_f32(const struct product_args a)
 {
-    matmul_by_tile<FORMAT_F16>(a);
+    matmul_plain<FORMAT_F32>(a);
 }
 
-KERNEL(MATMUL_THREADS, 2) matmul_bf16(const struct matmul_args a)
+KERNEL(MATMUL_THREADS, 2) matmul_f16(const struct product_args a)
 {
-    matmul_by_tile<FORMAT_BF16>(a);
+    matmul_plain<FORMAT_F16>(a);
+}
+
+KERNEL(MATMUL_THREADS, 2) matmul_bf16(const struct product_args a)
+{
+    matmul_plain<FORMAT_BF16>(a);
+}
+
+KERNEL(MATMUL_THREADS, 2) matmul_packed(const struct product_args a)
+{
+    matmul_by_size<matmul_block<FORMAT_PACKED, MATMUL_PACKED_FEW>,
+                   matmul_block<FORMAT_PACKED, MATMUL_PACKED_SOME>,
+                   matmul_block<FORMAT_PACKED, MATMUL_TILE_MANY>>(a);
 }

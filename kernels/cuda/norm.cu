@@ -1,5 +1,3 @@
-/* A block takes a row. The order of a lane sum leaves its work to 16 threads, so the whole block
- * first brings the row to shared memory, where those find it without waiting. */
 #include "kernels/cuda/rows.h"
 
 struct norm_moments {
@@ -13,6 +11,22 @@ DEVICE_FN void norm_fetch(float *to, const float *from, int pitch)
     copy_commit();
 }
 
+/* A whole warp calls this. */
+DEVICE_FN struct norm_moments norm_measure(const struct norm_args &a, const float *x)
+{
+    float mean = a.centred ? lane_sum(x, a.length) / (float)a.length : 0.0F;
+
+    return {mean, exact_norm_factor(lane_squares(x, a.length, mean), a.length, a.epsilon)};
+}
+
+DEVICE_FN float norm_one(const struct norm_args &a, float x, struct norm_moments moments,
+                         float weight, int i)
+{
+    float y = ((x - moments.mean) * moments.factor) * weight;
+
+    return a.bias ? y + a.bias[i] : y;
+}
+
 DEVICE_FN float4 norm_apply(const struct norm_args &a, const float *row, const float *weights,
                             struct norm_moments moments, int column)
 {
@@ -24,14 +38,13 @@ DEVICE_FN float4 norm_apply(const struct norm_args &a, const float *row, const f
     unpack4(x, *(const float4 *)(row + column));
     unpack4(weight, *(const float4 *)(weights + column));
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-        x[i] = ((x[i] - moments.mean) * moments.factor) * weight[i];
-        if (a.bias)
-            x[i] += a.bias[column + i];
-    }
+    for (int i = 0; i < 4; i++)
+        x[i] = norm_one(a, x[i], moments, weight[i], column + i);
     return pack4(x);
 }
 
+/* A block takes a row. The order of a lane sum leaves its work to 16 threads, so the whole block
+ * first brings the row to shared memory, where those find it without waiting. */
 KERNEL(ROW_THREADS, 4) norm_rows(const struct norm_args a)
 {
     float *x = (float *)dynamic_shared();
@@ -51,11 +64,10 @@ KERNEL(ROW_THREADS, 4) norm_rows(const struct norm_args a)
         return;
     __syncthreads();
     if (own_warp() == 0) {
-        float mean = a.centred ? lane_sum(x, a.in.width) / (float)a.in.width : 0.0F;
-        float squares = lane_squares(x, a.in.width, mean);
+        struct norm_moments measured = norm_measure(a, x);
 
         if (own_lane() == 0)
-            *moments = {mean, exact_norm_factor(squares, a.in.width, a.epsilon)};
+            *moments = measured;
     }
     __syncthreads();
     for (int first = 0; first < a.in.pitch; first += 4 * (int)blockDim.x) {
@@ -63,4 +75,24 @@ KERNEL(ROW_THREADS, 4) norm_rows(const struct norm_args a)
 
         matrix_put4(a.out, row, column, norm_apply(a, x, weights, *moments, column));
     }
+}
+
+KERNEL(NORM_WARPS *WARP, 1) norm_runs(const struct norm_args a)
+{
+    kernel_begin();
+
+    int row = (int)blockIdx.x;
+    int run = (int)blockIdx.y * NORM_WARPS + own_warp();
+
+    if (row >= *a.n_rows || run >= a.n_runs)
+        return;
+
+    const float *x = matrix_row(a.in, row) + a.first + run * a.length;
+    float *out = matrix_row(a.out, row) + a.first + run * a.length;
+    struct norm_moments moments = norm_measure(a, x);
+
+    __syncwarp(); /* `out` may be `x` */
+#pragma unroll 4
+    for (int i = own_lane(); i < a.length; i += WARP)
+        out[i] = norm_one(a, x[i], moments, a.weight[i], i);
 }

@@ -80,9 +80,9 @@ DEVICE_FN uint32_t pick_word(struct noise_stream bits, int i)
 /* TOP is the largest logit, whose z is 0 and which every filter keeps. Its score spares most other
  * tokens the logarithms, and those far below it the random bits too. */
 DEVICE_FN int32_t pick_sample(struct logit_row row, const struct step_pick &own,
-                              struct candidate top)
+                              struct candidate top, float floor)
 {
-    float least = fmaxf(pick_floor(row, own, top.value), NOISE_GUMBEL_MIN - NOISE_GUMBEL_MAX);
+    float least = fmaxf(floor, NOISE_GUMBEL_MIN - NOISE_GUMBEL_MAX);
     float temperature = own.temperature;
     float min_p = own.min_p;
     uint32_t step = own.step;
@@ -116,6 +116,18 @@ DEVICE_FN int32_t pick_sample(struct logit_row row, const struct step_pick &own,
         }
     });
     return select_best(best).id;
+}
+
+/* Writes each z, or -INFINITY for what the filters drop. OUT may be the row itself. */
+DEVICE_FN void pick_filter(float *out, struct logit_row row, const struct step_pick &own,
+                           float maximum, float floor)
+{
+    for (int id = (int)threadIdx.x; id < row.n; id += (int)blockDim.x) {
+        float z = sample_temper(row.x[id], maximum, own.temperature);
+
+        out[id] = z >= floor && exact_exp(z) >= own.min_p ? z : -INFINITY;
+    }
+    __syncthreads();
 }
 
 /* Each half of a warp sums a chunk. */
@@ -208,32 +220,51 @@ DEVICE_FN float pick_logprobs(struct step_token *top, struct logit_row row, int 
     return sample_logprob(row.x[id], maximum, partition);
 }
 
+/* From a finite row, whose largest logit is TOP. SCRATCH has room for a row. */
+DEVICE_FN struct step_token pick_from(const struct pick_args &a, struct logit_row raw,
+                                      struct candidate top, float *scratch)
+{
+    const struct step_pick &own = a.picks[blockIdx.x];
+    struct logit_row row = raw;
+    float raw_maximum = top.value;
+
+    if (own.n_adjustments > 0) {
+        pick_adjust(scratch, raw, own, a.adjustments);
+        row.x = scratch;
+        top = pick_largest<false>(row);
+    }
+
+    struct step_token result = {top.id, 0.0F};
+
+    if (own.temperature > 0.0F) {
+        float floor = pick_floor(row, own, top.value);
+
+        result.id = pick_sample(row, own, top, floor);
+        if (own.want_logprob && own.processed_logprobs) {
+            pick_filter(scratch, row, own, top.value, floor);
+            row.x = scratch;
+            top.value = 0.0F;
+        }
+    }
+    if (own.want_logprob)
+        result.logprob = pick_logprobs(a.tops + own.first_top, own.processed_logprobs ? row : raw,
+                                       own.n_top, own.processed_logprobs ? top.value : raw_maximum,
+                                       own.target < 0 ? result.id : own.target);
+    return result;
+}
+
 KERNEL(PICK_MAX_THREADS, 1) pick(const struct pick_args a)
 {
     kernel_begin();
     if ((int)blockIdx.x >= *a.n_picks)
         return;
 
-    const struct step_pick &own = a.picks[blockIdx.x];
     struct logit_row raw = {matrix_row(a.logits, (int)blockIdx.x), a.logits.width};
-    struct logit_row row = raw;
     struct candidate top = pick_largest<true>(raw);
-    float raw_maximum = top.value;
     struct step_token result = {-1, 0.0F};
 
-    if (raw_maximum < INFINITY) {
-        if (own.n_adjustments > 0) {
-            float *adjusted = a.scratch + (size_t)blockIdx.x * a.logits.pitch;
-
-            pick_adjust(adjusted, raw, own, a.adjustments);
-            row.x = adjusted;
-            top = pick_largest<false>(row);
-        }
-        result.id = own.temperature > 0.0F ? pick_sample(row, own, top) : top.id;
-        if (own.want_logprob)
-            result.logprob = pick_logprobs(a.tops + own.first_top, raw, own.n_top, raw_maximum,
-                                           own.target < 0 ? result.id : own.target);
-    }
+    if (top.value < INFINITY)
+        result = pick_from(a, raw, top, a.scratch + (size_t)blockIdx.x * a.logits.pitch);
     if (threadIdx.x == 0)
         a.results[blockIdx.x] = result;
 }

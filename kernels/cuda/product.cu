@@ -1,10 +1,10 @@
 /* Matrix products on tensor cores, for bf16 and int8. Weights are mma's A and rows its B, so eight
  * rows fill a step. Both formats advance 32 bytes of k a step, which for int8 is one group.
+ * Packed weights are multiplied as bf16.
  *
  * Tiles stream through a ring of stages in shared memory. The first weights are on their way
- * before the kernel waits for the one that writes its rows. */
-#include "kernels/cuda/rows.h"
-#include "kernels/cuda/tensor_args.h"
+ * before the kernel waits for the one that writes its rows, unless they are an expert's. */
+#include "kernels/cuda/product.h"
 
 enum {
     STEP_BYTES = 32,
@@ -14,9 +14,9 @@ enum {
 template <int FORMAT, int OUTPUTS, int ROWS, int WARP_OUTPUTS, int WARP_ROWS, int STAGE_BYTES,
           int STAGES>
 struct product {
-    static constexpr bool INT8 = FORMAT == FORMAT_INT8;
+    static constexpr bool INT8 = FORMAT == FORMAT_INT8, PACKED = FORMAT == FORMAT_PACKED;
     static constexpr int WARPS = OUTPUTS / WARP_OUTPUTS * (ROWS / WARP_ROWS);
-    static constexpr int THREADS = PRODUCT_THREADS(WARPS);
+    static constexpr int THREADS = PRODUCT_THREADS(FORMAT, WARPS);
     static constexpr int FETCHERS = WARPS * WARP; /* the block's last threads */
     static constexpr int STEPS = STAGE_BYTES / STEP_BYTES;
     static constexpr int LINE = STAGE_BYTES + TILE_PAD_BYTES;
@@ -28,9 +28,11 @@ struct product {
     static constexpr int WEIGHT_TILE = OUTPUTS * PRODUCT_LINE_BYTES(FORMAT, STAGE_BYTES);
     static constexpr int STAGE = WEIGHT_TILE + ROWS * PRODUCT_LINE_BYTES(FORMAT, STAGE_BYTES);
 
+    using weight_unpacker = unpacker<FORMAT_BF16, OUTPUTS, STAGE_BYTES / 2, LINE, THREADS>;
+
     DEVICE_FN int row_bytes(const struct gpu_matrix &matrix)
     {
-        return matrix.pitch * format_bytes(FORMAT);
+        return matrix.pitch * (INT8 ? 1 : 2);
     }
 
     /* Lines from END on, and bytes past the pitch, read as zeros. */
@@ -56,13 +58,27 @@ struct product {
     template <int LINES>
     DEVICE_FN void fetch_scales(char *scales, const struct gpu_matrix &matrix, int first, int stage)
     {
-        for (int i = threadIdx.x % FETCHERS; i < STEPS * LINES / 8; i += FETCHERS) {
-            int group = stage * STEPS + i / (LINES / 8);
-            int line = first + i % (LINES / 8) * 8;
+        for (int i = threadIdx.x % FETCHERS; i < STEPS * LINES / SCALE_RUN; i += FETCHERS) {
+            int group = stage * STEPS + i / (LINES / SCALE_RUN);
+            int line = first + i % (LINES / SCALE_RUN) * SCALE_RUN;
 
             copy_async(scales + 16 * i, matrix.scales + (size_t)group * matrix.height + line,
                        line < matrix.height && group * QUANT_GROUP < matrix.pitch);
         }
+    }
+
+    DEVICE_FN bool fetches()
+    {
+        return (int)threadIdx.x >= THREADS - FETCHERS;
+    }
+
+    DEVICE_FN void fetch_weights(char *tile, weight_unpacker *codes, const struct product_args &a,
+                                 int first, int stage)
+    {
+        if constexpr (PACKED)
+            weight_unpacker::advance(tile, codes, a, first, stage);
+        else if (fetches())
+            fetch<OUTPUTS>(tile, a.weights, first, a.weights.height, stage);
     }
 
     /* SCALES has the two outputs' scales 8 apart, and ROW_SCALES the two rows' side by side. The
@@ -116,7 +132,7 @@ struct product {
     }
 
     DEVICE_FN void write(const struct product_args &a, float sums[M][N][4], int first_output,
-                         int first_row, int n_rows)
+                         int first_row, struct product_part part)
     {
         int lane = own_lane();
 
@@ -127,36 +143,41 @@ struct product {
             int row = first_row + 8 * n + lane % 4 * 2 + i % 2;
             float y = sums[m][n][i % 4];
 
-            if (output >= a.out.width || row >= n_rows)
+            if (output < 0 || output >= a.out.width || row >= part.end_row)
                 continue;
 
             float *out = matrix_row(a.out, row) + output;
 
-            y = a.bias ? y + a.bias[output] : y;
+            y = a.bias ? y + a.bias[part.first_weight + output] : y;
             *out = a.accumulate ? *out + y : y;
         }
     }
 
     DEVICE_FN void run(const struct product_args &a)
     {
+        if (a.tiles)
+            await_earlier_kernels();
+
         char *ring = dynamic_shared();
+        struct product_part part = product_find_part(a, ROWS);
         int warp = own_warp();
-        int first_output = blockIdx.y * OUTPUTS, first_row = blockIdx.x * ROWS;
+        int first_weight = part.first_weight / SCALE_RUN * SCALE_RUN + blockIdx.y * OUTPUTS;
         int output = warp % (OUTPUTS / WARP_OUTPUTS) * WARP_OUTPUTS;
         int row = warp / (OUTPUTS / WARP_OUTPUTS) * WARP_ROWS;
-        int n_stages = ceil_div(row_bytes(a.weights), STAGE_BYTES);
-        int n_rows = *a.n_rows;
-        bool fetches = THREADS == FETCHERS || warp >= WARPS;
+        int n_stages = ceil_div(row_bytes(a.in), STAGE_BYTES);
         float sums[M][N][4] = {};
+        weight_unpacker codes;
 
-        if (first_row >= n_rows)
+        if (part.first_row >= part.end_row)
             return kernel_begin();
-        for (int s = 0; s < min(STAGES - 1, n_stages) && fetches; s++)
-            fetch<OUTPUTS>(ring + s * STAGE, a.weights, first_output, a.weights.height, s);
+        if constexpr (PACKED)
+            weight_unpacker::load(&codes, a, first_weight, 0);
+        for (int s = 0; s < min(STAGES - 1, n_stages); s++)
+            fetch_weights(ring + s * STAGE, &codes, a, first_weight, s);
         await_earlier_kernels();
         for (int s = 0; s < STAGES - 1; s++) {
-            if (s < n_stages && fetches)
-                fetch<ROWS>(ring + s * STAGE + WEIGHT_TILE, a.in, first_row, n_rows, s);
+            if (s < n_stages && fetches())
+                fetch<ROWS>(ring + s * STAGE + WEIGHT_TILE, a.in, part.first_row, part.end_row, s);
             copy_commit();
         }
         for (int s = 0; s < n_stages; s++) {
@@ -167,16 +188,16 @@ struct product {
                 release_next_kernel();
             copy_wait<STAGES - 2>();
             __syncthreads();
-            if (next < n_stages && fetches) {
-                fetch<OUTPUTS>(freed, a.weights, first_output, a.weights.height, next);
-                fetch<ROWS>(freed + WEIGHT_TILE, a.in, first_row, n_rows, next);
-            }
+            if (next < n_stages)
+                fetch_weights(freed, &codes, a, first_weight, next);
+            if (next < n_stages && fetches())
+                fetch<ROWS>(freed + WEIGHT_TILE, a.in, part.first_row, part.end_row, next);
             copy_commit();
             if (warp < WARPS)
                 multiply(sums, ring + s % STAGES * STAGE, output, row);
         }
         if (warp < WARPS)
-            write(a, sums, first_output + output, first_row + row, n_rows);
+            write(a, sums, first_weight - part.first_weight + output, part.first_row + row, part);
     }
 };
 

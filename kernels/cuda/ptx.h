@@ -141,5 +141,14 @@ DEVICE_FN float approximate_exp2(float x)
     return y;
 }
 
+/* Likewise never for `exact`: good to 11 bits. */
+DEVICE_FN float approximate_tanh(float x)
+{
+    float y;
+
+    asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(x));
+    return y;
+}
+
 #endif
 #endif

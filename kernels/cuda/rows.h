@@ -1,4 +1,4 @@
-/* What the exact kernels share: finding a thread's columns, and lane sums. */
+/* What the exact kernels share: finding a thread's columns, lane sums and ranks. */
 #ifndef ALIGN_KERNELS_CUDA_ROWS_H
 #define ALIGN_KERNELS_CUDA_ROWS_H
 
@@ -104,6 +104,41 @@ DEVICE_FN uint32_t to_ordered(float x)
 DEVICE_FN float from_ordered(uint32_t ordered)
 {
     return exact_from_bits(ordered >> 31 ? ordered & 0x7fffffffU : ~ordered);
+}
+
+struct candidate {
+    float value;
+    int32_t id;
+};
+
+/* The larger rank has the larger value, or else the lower id. */
+DEVICE_FN uint64_t candidate_rank(struct candidate candidate)
+{
+    return (uint64_t)to_ordered(candidate.value) << 32 | ~(uint32_t)candidate.id;
+}
+
+DEVICE_FN struct candidate candidate_of(uint64_t rank)
+{
+    return {from_ordered((uint32_t)(rank >> 32)), (int32_t) ~(uint32_t)rank};
+}
+
+/* The sum of OWN over the lanes up to this one. */
+template <class Integer> DEVICE_FN Integer warp_sum_through(Integer own)
+{
+    for (int distance = 1; distance < WARP; distance *= 2) {
+        Integer earlier = __shfl_up_sync(ALL_LANES, own, distance);
+
+        own += own_lane() >= distance ? earlier : 0;
+    }
+    return own;
+}
+
+DEVICE_FN uint64_t warp_largest(uint64_t rank)
+{
+    uint32_t high = __reduce_max_sync(ALL_LANES, (uint32_t)(rank >> 32));
+
+    return (uint64_t)high << 32 |
+           __reduce_max_sync(ALL_LANES, rank >> 32 == high ? (uint32_t)rank : 0U);
 }
 
 #endif

@@ -47,25 +47,6 @@ template <class Visit> DEVICE_FN void for_each_logit(struct logit_row row, Visit
     });
 }
 
-struct candidate {
-    float value;
-    int32_t id;
-};
-
-/* The larger rank has the larger value, or else the lower id. */
-DEVICE_FN uint64_t candidate_rank(struct candidate candidate)
-{
-    return (uint64_t)to_ordered(candidate.value) << 32 | ~(uint32_t)candidate.id;
-}
-
-DEVICE_FN uint64_t warp_largest(uint64_t rank)
-{
-    uint32_t high = __reduce_max_sync(ALL_LANES, (uint32_t)(rank >> 32));
-
-    return (uint64_t)high << 32 |
-           __reduce_max_sync(ALL_LANES, rank >> 32 == high ? (uint32_t)rank : 0U);
-}
-
 DEVICE_FN struct candidate select_best(struct candidate own)
 {
     uint64_t *of_warp = select_shared().of_warp;
@@ -76,20 +57,15 @@ DEVICE_FN struct candidate select_best(struct candidate own)
     __syncthreads();
     rank = warp_largest(own_lane() < (int)blockDim.x / WARP ? of_warp[own_lane()] : 0);
     __syncthreads();
-    return {from_ordered((uint32_t)(rank >> 32)), (int32_t) ~(uint32_t)rank};
+    return candidate_of(rank);
 }
 
 /* The sum of OWN over the threads before this one, and in *TOTAL over all. */
 DEVICE_FN uint64_t select_scan(uint64_t *total, uint64_t own)
 {
     uint64_t *of_warp = select_shared().of_warp;
-    uint64_t through = own;
+    uint64_t through = warp_sum_through(own);
 
-    for (int distance = 1; distance < WARP; distance *= 2) {
-        uint64_t earlier = __shfl_up_sync(ALL_LANES, through, distance);
-
-        through += own_lane() >= distance ? earlier : 0;
-    }
     if (own_lane() == WARP - 1)
         of_warp[own_warp()] = through;
     __syncthreads();

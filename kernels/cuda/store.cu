@@ -77,7 +77,7 @@ KERNEL(STORE_THREADS, 4) store(const struct store_args a)
     int row = (int)blockIdx.x;
     int index = (int)blockIdx.y * STORE_WARPS + own_warp();
 
-    if (row >= *a.n_rows || index >= a.n_heads + a.cache.n_kv_heads)
+    if (row >= *a.n_rows || index >= a.n_heads + a.n_stored)
         return;
 
     float *head = (float *)dynamic_shared() + own_warp() * 2 * a.cache.head_pitch;
@@ -87,13 +87,17 @@ KERNEL(STORE_THREADS, 4) store(const struct store_args a)
 
     store_fetch(head, in, a.cache);
     if (index < a.n_heads) {
+        float factor = a.query_period > 0
+                           ? exact_query_factor(own.position, a.query_period, a.query_growth)
+                           : 1.0F;
+
         store_transform(head, a, a.query_norm, row);
         for (int d = own_lane(); d < a.cache.head_dim; d += WARP)
-            in[d] = head[d];
+            in[d] = head[d] * factor;
         return;
     }
 
-    int page = a.pages[own.first_page + own.position / PAGE_SLOTS];
+    int page = cache_page(&a.cache, a.pages, own.tables, own.position);
 
     store_fetch(value, in + a.cache.n_kv_heads * a.cache.head_dim, a.cache);
     store_transform(head, a, a.key_norm, row);

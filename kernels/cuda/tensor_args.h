@@ -1,11 +1,11 @@
-/* The kernels that use tensor cores, and those that prepare, check and measure around them.
+/* Attention on tensor cores, and the kernels that prepare, check and measure around products.
  * NAME_launch gives the geometry for up to N_ROWS rows; those without one take columns_launch. */
 #ifndef ALIGN_KERNELS_CUDA_TENSOR_ARGS_H
 #define ALIGN_KERNELS_CUDA_TENSOR_ARGS_H
 
 #include "kernels/cuda/exact_args.h"
 
-/* Begins a step: resolves the tokens that the last step picked, and tabulates the rotations. */
+/* Begins a step: resolves the tokens that the last step picked, and tabulates one rotation. */
 struct prepare_args {
     struct step_row *rows;
     struct rotation *rotations; /* [row][n_pairs] */
@@ -36,62 +36,6 @@ struct add_bias_args {
     const int32_t *n_rows;
 };
 
-/* A product on tensor cores. Each output is one chain of mma steps over k, ascending, so all
- * shapes give the same bits; for int8 those are the bits of kernels/quant.h. */
-struct product_args {
-    struct gpu_matrix out, in, weights;
-    const float *bias; /* int8 only */
-    const int32_t *n_rows;
-    int32_t accumulate;
-};
-
-/* X(name, format, outputs and rows of a block, outputs and rows of a warp, bytes of k in a stage,
- * stages). The bf16 shapes stream weights for a few rows; more rows are cuBLASLt's work. */
-#define PRODUCT_SHAPES(X, Y)                                                                       \
-    X(Y, product_bf16_32x8, FORMAT_BF16, 32, 8, 16, 8, 512, 4)                                     \
-    X(Y, product_bf16_32x16, FORMAT_BF16, 32, 16, 16, 8, 512, 4)                                   \
-    X(Y, product_bf16_32x32, FORMAT_BF16, 32, 32, 16, 16, 256, 5)                                  \
-    X(Y, product_bf16_64x32, FORMAT_BF16, 64, 32, 16, 32, 256, 3)                                  \
-    X(Y, product_int8_32x8, FORMAT_INT8, 32, 8, 16, 8, 512, 4)                                     \
-    X(Y, product_int8_32x16, FORMAT_INT8, 32, 16, 16, 8, 512, 3)                                   \
-    X(Y, product_int8_32x32, FORMAT_INT8, 32, 32, 16, 8, 256, 5)                                   \
-    X(Y, product_int8_64x32, FORMAT_INT8, 64, 32, 16, 16, 256, 3)                                  \
-    X(Y, product_int8_64x64, FORMAT_INT8, 64, 64, 32, 16, 128, 4)                                  \
-    X(Y, product_int8_128x64, FORMAT_INT8, 128, 64, 32, 32, 128, 3)
-
-struct product_shape {
-    int format;
-    int outputs, rows, warp_outputs, warp_rows;
-    int stage_bytes, n_stages;
-};
-
-/* A row of a tile in shared memory is longer by this, which spreads ldmatrix over all banks. */
-enum {
-    TILE_PAD_BYTES = 16
-};
-
-/* A warp with few neighbours cannot hide the time that it takes to ask for memory, so a shape with
- * few warps of arithmetic has as many again that only fetch. */
-#define PRODUCT_THREADS(warps) (WARP * (warps) * ((warps) < 8 ? 2 : 1))
-
-/* What one row of weights or activations takes in a stage, with its scales. */
-#define PRODUCT_LINE_BYTES(format, stage_bytes)                                                    \
-    ((stage_bytes) + TILE_PAD_BYTES + ((format) == FORMAT_INT8 ? (stage_bytes) / 16 : 0))
-
-static inline struct launch product_launch(const struct product_shape *shape, int n_outputs,
-                                           int n_rows)
-{
-    int warps = shape->outputs / shape->warp_outputs * (shape->rows / shape->warp_rows);
-    struct launch launch = {
-        {ceil_div(n_rows, shape->rows), ceil_div(n_outputs, shape->outputs), 1},
-        PRODUCT_THREADS(warps),
-        shape->n_stages * (shape->outputs + shape->rows) *
-            PRODUCT_LINE_BYTES(shape->format, shape->stage_bytes),
-    };
-
-    return launch;
-}
-
 /* Attention on tensor cores. A query meets its keys in blocks of FLASH_KEYS absolute positions,
  * with a running softmax that starts afresh at each FLASH_SEGMENT; the segments then fold in
  * ascending order. Whether one thread block folds them or flash_finish does changes no bit. */
@@ -104,15 +48,11 @@ enum {
     FLASH_MAX_VALUE_DIM = 128 /* wider heads share their values out among thread blocks */
 };
 
-SHARED_FN int first_visible_key(int position, int window)
-{
-    return window > 0 && position >= window ? position - window + 1 : 0;
-}
-
 /* Neighbouring rows of one span, against a range of segments. Token t leaves one partial result,
  * at first_partial + t * partial_step. */
 struct step_tile {
-    int32_t first_row, n_rows, position, first_page;
+    int32_t first_row, n_rows, position;
+    struct step_tables tables;
     int32_t first_segment, end_segment;
     int32_t first_partial, partial_step;
 };
@@ -132,8 +72,9 @@ struct flash_args {
     const struct step_tile *tiles;
     const struct step_row *rows;
     const int32_t *pages;
-    float scale;
-    int32_t n_heads, window, gated;
+    struct attend_scores scores;
+    float scale_over_cap;
+    int32_t n_heads, gated;
 };
 
 #define FLASH_VALUE_DIM(dim) ((dim) < FLASH_MAX_VALUE_DIM ? (dim) : FLASH_MAX_VALUE_DIM)
@@ -183,13 +124,10 @@ struct ceiling_args {
     size_t n;
 };
 
-#define PRODUCT_KERNEL(X, name, ...) X(name, product_args)
-
 #define TENSOR_KERNELS(X)                                                                          \
     X(prepare, prepare_args)                                                                       \
     X(convert, convert_args)                                                                       \
     X(add_bias, add_bias_args)                                                                     \
-    PRODUCT_SHAPES(PRODUCT_KERNEL, X)                                                              \
     X(flash_64, flash_args)                                                                        \
     X(flash_128, flash_args)                                                                       \
     X(flash_256, flash_args)                                                                       \

@@ -61,7 +61,9 @@ static int cuda_load(struct backend *backend, const struct plan *plan,
         if (transfer_open(&cuda->transfers[i], &cuda->program, err) < 0)
             return -1;
     backend->info.free_rows = free_rows(&cuda->program.options);
-    backend->info.page_bytes = program_page_bytes(&cuda->program);
+    backend->info.window = plan_window(plan);
+    backend->info.page_bytes = attention_page_bytes(&cuda->program.attention, false);
+    backend->info.window_page_bytes = attention_page_bytes(&cuda->program.attention, true);
     backend->info.state_bytes = plan_state_bytes(plan);
     backend->info.work_bytes = cuda->program.work_bytes;
     return 0;
@@ -79,7 +81,18 @@ static int cuda_reserve(struct backend *backend, int n_pages, int n_states, stru
 {
     struct cuda_backend *cuda = enter(backend, err);
 
-    return cuda ? program_reserve(&cuda->program, n_pages, n_states, err) : -1;
+    if (!cuda || attention_reserve(&cuda->program.attention, &cuda->gpu, false, n_pages, err) < 0)
+        return -1;
+    cuda->program.states =
+        gpu_alloc(&cuda->gpu, n_states * backend->info.state_bytes, "recurrent states", err);
+    return cuda->program.states ? 0 : -1;
+}
+
+static int cuda_reserve_window(struct backend *backend, int n_pages, struct error *err)
+{
+    struct cuda_backend *cuda = enter(backend, err);
+
+    return cuda ? attention_reserve(&cuda->program.attention, &cuda->gpu, true, n_pages, err) : -1;
 }
 
 /* Page tables and penalties have no useful bound, so the block grows when it must. */
@@ -105,7 +118,7 @@ static int cuda_submit(struct backend *backend, const struct batch *batch, struc
 
     struct program *program = &cuda->program;
     struct transfer *transfer = &cuda->transfers[cuda->n_submitted++ % MAX_IN_FLIGHT];
-    struct step_bounds bounds = step_divide(&program->tiling, batch);
+    struct step_bounds bounds = step_divide(&program->attention.tiling, batch);
     bool replays = !batch->no_graph && !transfer->marks && bounds.n_rows <= MAX_GRAPH_ROWS;
 
     if (reserve_block(cuda, step_bytes(bounds, batch), err) < 0)
@@ -159,6 +172,7 @@ static const struct backend_ops cuda_ops = {
     .load = cuda_load,
     .free_bytes = cuda_free_bytes,
     .reserve = cuda_reserve,
+    .reserve_window = cuda_reserve_window,
     .submit = cuda_submit,
     .wait = cuda_wait,
     .measure = cuda_measure,

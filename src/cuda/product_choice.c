@@ -12,7 +12,7 @@ struct own_kernel {
 
 #define OWN_KERNEL(unused, name, ...) {KERNEL_##name, {__VA_ARGS__}},
 
-static const struct own_kernel own_kernels[] = {PRODUCT_SHAPES(OWN_KERNEL, )};
+static const struct own_kernel own_kernels[] = {TIMED_PRODUCT_SHAPES(OWN_KERNEL, )};
 
 enum {
     MAX_CANDIDATES = ARRAY_SIZE(own_kernels) + BLAS_MAX_ALGORITHMS + 1,

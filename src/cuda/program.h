@@ -2,15 +2,25 @@
 #ifndef ALIGN_CUDA_PROGRAM_H
 #define ALIGN_CUDA_PROGRAM_H
 
+#include "cuda/attention.h"
 #include "cuda/product_choice.h"
-#include "cuda/step.h"
-#include "plan/backend.h"
+
+/* The shape of an OP_ROUTE's result. */
+struct routing {
+    int n_experts, n_slots;
+};
 
 /* What is decided for an operation at load. */
 struct program_op {
-    const struct product_choice *choices; /* of a product on tensor cores */
+    struct routing routing; /* of the last OP_ROUTE so far */
+    bool is_grouped;        /* it writes rows in the order of that one's experts */
+    bool feeds_product;     /* it writes the next operation's operand, and not its own `out` */
+
+    /* Of a product. On tensor cores, and for experts that read tokens, `in` is first copied to the
+     * operand, unless the operation before has left it there. */
+    bool has_operand, fills_operand, spreads;
+    const struct product_choice *choices; /* NULL where the count of rows alone picks the kernel */
     bool owns_choices;
-    bool feeds_product; /* writes the next operation's operand, and not its own `out` */
 };
 
 /* Every pointer to numbers is a device address. */
@@ -22,42 +32,42 @@ struct program {
     struct backend_limits limits;
 
     struct gpu_matrix *matrices, *buffers;
+    struct gpu_packing *packings; /* of each matrix */
     const float **vectors;
     struct program_op *ops;
-    struct tiling tiling;
 
-    void *operand; /* the rows of the next product on tensor cores, as bf16 or int8 */
-    struct rotation *rotations;
-    float *partials; /* of attention */
-    struct softmax *softmaxes;
+    void *operand;
+    int32_t *places, *n_grouped; /* as struct group_args */
+    struct expert_tile *expert_tiles;
     float *pick_scratch;
     struct step_token *picked, *tops;
     size_t work_bytes;
 
-    struct cache cache; /* of layer 0 */
-    size_t layer_bytes; /* from there to the next layer's */
-    float *states;      /* [slot][layer][the convolution's inputs, then the recurrence's state] */
+    struct attention attention;
+    float *states; /* [slot][layer][the convolution's inputs, then the recurrence's state] */
 };
 
 /* The caller has set the first five fields and zeroed the rest. */
 int program_load(struct program *program, struct error *err);
-int program_reserve(struct program *program, int n_pages, int n_states, struct error *err);
 
 /* Frees the host's memory; the card's goes with the GPU. */
 void program_release(struct program *program);
 
-size_t program_page_bytes(const struct program *program);
-
-/* Whether products run on tensor cores, and so read an operand. */
-static inline bool program_has_operands(const struct program *program)
+/* Whether the operation works on picks, and not on tokens. */
+static inline bool program_is_per_pick(const struct program *program, const struct op *op)
 {
-    return program->options.int8 || program->options.numerics == NUMERICS_TENSOR;
+    return program->plan->buffers[op->out == PLAN_NONE ? op->in : op->out].per_pick;
 }
 
-/* BUFFER's rows as a product on tensor cores reads them. */
-struct gpu_matrix program_operand(const struct program *program, int buffer);
+/* The most tokens or picks that it can meet. */
+static inline int program_max_rows(const struct program *program, const struct op *op)
+{
+    return program_is_per_pick(program, op) ? program->limits.max_picks : program->limits.max_rows;
+}
 
-/* The arguments of exact attention that all layers and steps share. */
-struct attend_args program_attend_args(const struct program *program);
+static inline bool program_norms_whole_rows(const struct program *program, const struct op *op)
+{
+    return program->plan->vectors[op->norm.weight].n == program->plan->buffers[op->in].width;
+}
 
 #endif

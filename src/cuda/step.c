@@ -78,7 +78,6 @@ static void make_tiles(struct tiling *tiling, const struct batch *batch)
 {
     double longest = 1.25 * (double)count_segments(tiling, batch) / tiling->n_parallel;
     int64_t n_spare = tiling->max_partials - batch->n_rows;
-    int first_page = first_page_index(batch);
     int n_partials = 0;
 
     for (const struct span *span = batch->spans; span < batch->spans + batch->n_spans; span++) {
@@ -91,12 +90,10 @@ static void make_tiles(struct tiling *tiling, const struct batch *batch)
                 tile.partial_step = n_segments;
                 n_spare -= n_more;
             }
-            tile.first_page = first_page;
             tile.first_partial = n_partials;
             n_partials += tile.n_rows * tile.partial_step;
             add_tile(tiling, tile);
         }
-        first_page += count_pages(span);
     }
     qsort(tiling->tiles, tiling->n_tiles, sizeof *tiling->tiles, compare_tiles);
 }
@@ -115,7 +112,7 @@ size_t step_bytes(struct step_bounds bounds, const struct batch *batch)
     size_t n_words = first_page_index(batch);
 
     for (int i = 0; i < batch->n_spans; i++)
-        n_words += count_pages(&batch->spans[i]);
+        n_words += count_pages(&batch->spans[i]) * (batch->spans[i].window_pages ? 2 : 1);
     return sizeof(struct step_counts) + bounds.n_picks * sizeof(struct step_pick) +
            bounds.n_tiles * sizeof(struct step_tile) +
            bounds.n_rows * (sizeof(struct step_span) + sizeof(struct step_row)) +
@@ -135,21 +132,33 @@ struct step_view step_view(void *block, struct step_bounds bounds)
     return view;
 }
 
+/* Copies one of SPAN's page tables, if it has that one, to *END, and returns where. */
+static int write_table(int32_t *pages, int *end, const struct span *span, const int32_t *table)
+{
+    int first = *end;
+
+    if (table) {
+        memcpy(pages + first, table, count_pages(span) * sizeof *table);
+        *end += count_pages(span);
+    }
+    return first;
+}
+
 static void write_spans(const struct step_view *out, const struct batch *batch)
 {
-    int first_page = first_page_index(batch);
+    int end = first_page_index(batch);
 
     for (int i = 0; i < batch->n_spans; i++) {
         const struct span *span = &batch->spans[i];
+        struct step_tables tables;
 
-        out->spans[i] =
-            (struct step_span){span->first_row, span->n_rows,    span->position, first_page,
-                               span->state_in,  span->state_out, span->n_settled};
+        tables.full = write_table(out->pages, &end, span, span->pages);
+        tables.windowed = write_table(out->pages, &end, span, span->window_pages);
+        out->spans[i] = (struct step_span){span->first_row, span->n_rows,    span->position,
+                                           span->state_in,  span->state_out, span->n_settled};
         for (int j = 0; j < span->n_rows; j++)
-            out->rows[span->first_row + j] = (struct step_row){batch->tokens[span->first_row + j],
-                                                               span->position + j, first_page};
-        memcpy(out->pages + first_page, span->pages, count_pages(span) * sizeof(int32_t));
-        first_page += count_pages(span);
+            out->rows[span->first_row + j] =
+                (struct step_row){batch->tokens[span->first_row + j], span->position + j, tables};
     }
 }
 
@@ -159,6 +168,7 @@ static void write_tiles(const struct step_view *out, const struct tiling *tiling
     for (size_t i = tiling->n_tiles; i-- > 0;) {
         struct step_tile tile = tiling->tiles[i];
 
+        tile.tables = out->rows[tile.first_row].tables;
         out->tiles[i] = tile;
         for (int j = 0; j < tile.n_rows; j++) {
             out->rows[tile.first_row + j].first_partial =
@@ -186,6 +196,7 @@ static struct step_pick convert_pick(const struct pick *pick, int first_top)
         .first_adjustment = pick->first_adjustment,
         .n_adjustments = pick->n_adjustments,
         .want_logprob = pick->want_logprob,
+        .processed_logprobs = pick->processed_logprobs,
         .target = pick->target,
         .first_top = first_top,
         .n_top = pick->n_top,

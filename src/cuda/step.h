@@ -19,13 +19,13 @@ struct step_view {
     struct step_span *spans;
     struct step_row *rows;
     struct step_adjustment *adjustments; /* the page tables follow the last */
-    int32_t *pages;                      /* the same address: first_page skips the adjustments */
+    int32_t *pages;                      /* the same address: step_tables skip the adjustments */
 };
 
 /* How attention on tensor cores divides a step, and that step's tiles. */
 struct tiling {
     int tile_rows;    /* 0 where attention needs no tiles */
-    int window;       /* the widest of any layer */
+    int window;       /* 0 if a layer on tensor cores has none */
     int max_partials; /* at least a step's rows */
     int n_parallel;   /* tiles that the card runs at once */
     struct step_tile *tiles;

@@ -57,7 +57,7 @@ int transfer_send(struct transfer *transfer, const struct program *program,
 
     struct step_view sent = step_view(transfer->sent.data, step->bounds);
 
-    step_write(&sent, batch, &program->tiling);
+    step_write(&sent, batch, &program->attention.tiling);
     return gpu_upload(program->gpu, step->counts, transfer->sent.data, bytes, err);
 }
 
@@ -72,7 +72,7 @@ static float *received_logits(const struct transfer *transfer)
 }
 
 /* Returns the bytes that will come back. */
-static size_t note_picks(struct transfer *transfer, const struct batch *batch, int n_vocab)
+static size_t note_picks(struct transfer *transfer, const struct batch *batch, int width)
 {
     size_t n_logits = 0;
 
@@ -81,7 +81,7 @@ static size_t note_picks(struct transfer *transfer, const struct batch *batch, i
     for (int i = 0; i < batch->n_picks; i++) {
         transfer->picks[i] = (struct transfer_pick){batch->picks[i].n_top, batch->picks[i].logits};
         transfer->n_tops += batch->picks[i].n_top;
-        n_logits += batch->picks[i].logits ? n_vocab : 0;
+        n_logits += batch->picks[i].logits ? width : 0;
     }
     return (transfer->n_picks + transfer->n_tops) * sizeof(struct step_token) +
            n_logits * sizeof(float);
@@ -114,7 +114,7 @@ int transfer_queue_results(struct transfer *transfer, const struct program *prog
     return DRIVER_CALL(err, cuEventRecord, transfer->arrived, gpu->stream);
 }
 
-static void read_results(struct transfer *transfer, int n_vocab)
+static void read_results(struct transfer *transfer, int width)
 {
     const struct step_token *picked = transfer->received.data;
     const struct step_token *tops = received_tops(transfer);
@@ -127,8 +127,8 @@ static void read_results(struct transfer *transfer, int n_vocab)
         transfer->results[i] = (struct pick_result){picked[i].id, picked[i].logprob, top};
         top += transfer->picks[i].n_top;
         if (transfer->picks[i].logits) {
-            memcpy(transfer->picks[i].logits, row, n_vocab * sizeof *row);
-            row += n_vocab;
+            memcpy(transfer->picks[i].logits, row, width * sizeof *row);
+            row += width;
         }
     }
 }
@@ -138,7 +138,7 @@ int transfer_wait(struct transfer *transfer, double op_seconds[N_OP_KINDS], cons
 {
     if (DRIVER_CALL(err, cuEventSynchronize, transfer->arrived) < 0)
         return -1;
-    read_results(transfer, plan->n_vocab);
+    read_results(transfer, plan_n_logits(plan));
     for (int i = 0; i + 1 < transfer->n_marks; i++) {
         const CUevent *marks = transfer->marks + i;
         float milliseconds;

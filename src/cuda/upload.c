@@ -21,6 +21,7 @@ struct upload {
     struct gpu *gpu;
     const struct plan *plan;
     const struct gpu_matrix *matrices;
+    const struct gpu_packing *packings;
     size_t piece_bytes;
 
     pthread_mutex_t lock; /* of the rest */
@@ -76,19 +77,16 @@ static bool take_piece(struct piece *out, struct upload *upload)
     return found;
 }
 
-/* Spreads packed rows out to their pitch, in place. */
-static void pad_rows(char *rows, const struct matrix *matrix, int n_rows)
+/* Moves rows of BYTES apart to their PITCH, in place. */
+static void pad_rows(char *rows, size_t bytes, size_t pitch, int n_rows)
 {
-    size_t bytes = matrix->n_in * dtype_bytes(matrix->dtype);
-    size_t pitch = padded_row_bytes(matrix);
-
     for (int row = n_rows - 1; row >= 0 && pitch > bytes; row--) {
         memmove(rows + row * pitch, rows + row * bytes, bytes);
         memset(rows + row * pitch + bytes, 0, pitch - bytes);
     }
 }
 
-static int send_piece(struct loader *loader, struct piece piece, struct error *err)
+static int send_values(struct loader *loader, struct piece piece, struct error *err)
 {
     const struct gpu *gpu = loader->upload->gpu;
     const struct matrix *matrix = &loader->upload->plan->matrices[piece.matrix];
@@ -103,13 +101,68 @@ static int send_piece(struct loader *loader, struct piece piece, struct error *e
                                            : gpu_matrix_row_address(&convert.out, piece.first_row));
     if (matrix_read(loader->pinned, matrix, piece.first_row, piece.n_rows, err) < 0)
         return -1;
-    pad_rows(loader->pinned, matrix, piece.n_rows);
+    pad_rows(loader->pinned, matrix->n_in * dtype_bytes(matrix->dtype), padded_row_bytes(matrix),
+             piece.n_rows);
     if (gpu_upload(gpu, convert.in.values, loader->pinned, piece.n_rows * padded_row_bytes(matrix),
                    err) < 0 ||
         DRIVER_CALL(err, cuEventRecord, loader->copied, gpu->stream) < 0 ||
         (converts &&
          gpu_launch(gpu, KERNEL_convert, columns_launch(convert.out.pitch, piece.n_rows), &convert,
                     err) < 0))
+        return -1;
+    return 0;
+}
+
+/* In place, to a dtype that holds them exactly. */
+static void narrow_scales(void *scales, size_t n, enum dtype dtype)
+{
+    for (size_t i = 0; i < n && dtype != DTYPE_F32; i++) {
+        float scale;
+
+        memcpy(&scale, (char *)scales + i * sizeof scale, sizeof scale);
+
+        uint16_t half = dtype == DTYPE_F16 ? exact_to_f16(scale) : exact_to_bf16(scale);
+
+        memcpy((char *)scales + i * sizeof half, &half, sizeof half);
+    }
+}
+
+/* Codes, scales and zero points together are smaller than the f32 rows that a piece has room for.
+ */
+static int send_codes(struct loader *loader, struct piece piece, struct error *err)
+{
+    const struct gpu *gpu = loader->upload->gpu;
+    const struct matrix *matrix = &loader->upload->plan->matrices[piece.matrix];
+    const struct gpu_matrix *weights = &loader->upload->matrices[piece.matrix];
+    const struct gpu_packing *packing = &loader->upload->packings[piece.matrix];
+    size_t pitch = code_bytes(matrix->code, weights->pitch);
+    size_t scale_bytes = dtype_bytes(matrix->scale_dtype);
+    size_t first_block = (size_t)piece.first_row * packing->n_blocks;
+    size_t n_blocks = (size_t)piece.n_rows * packing->n_blocks;
+    struct matrix_codes read = {.codes = loader->pinned};
+
+    read.scales = (void *)(read.codes + piece.n_rows * pitch);
+    read.zeros = packing->zeros ? (void *)(read.scales + n_blocks) : NULL;
+    if (matrix_read_codes(&read, matrix, piece.first_row, piece.n_rows, err) < 0)
+        return -1;
+    pad_rows(loader->pinned, code_bytes(matrix->code, matrix->n_in), pitch, piece.n_rows);
+    narrow_scales(read.scales, n_blocks, matrix->scale_dtype);
+    if (gpu_upload(gpu, (char *)weights->values + piece.first_row * pitch, read.codes,
+                   piece.n_rows * pitch, err) < 0 ||
+        gpu_upload(gpu, (char *)packing->scales + first_block * scale_bytes, read.scales,
+                   n_blocks * scale_bytes, err) < 0 ||
+        (read.zeros &&
+         gpu_upload(gpu, packing->zeros + first_block, read.zeros, n_blocks, err) < 0))
+        return -1;
+    return DRIVER_CALL(err, cuEventRecord, loader->copied, gpu->stream);
+}
+
+/* Returns when the pinned memory is free again. */
+static int send_piece(struct loader *loader, struct piece piece, struct error *err)
+{
+    bool is_packed = loader->upload->matrices[piece.matrix].format == FORMAT_PACKED;
+
+    if ((is_packed ? send_codes : send_values)(loader, piece, err) < 0)
         return -1;
     return DRIVER_CALL(err, cuEventSynchronize, loader->copied);
 }
@@ -157,17 +210,18 @@ static int run_loaders(struct loader *loaders, int n, struct upload *upload, str
     return upload->failed ? -1 : gpu_wait(upload->gpu, err);
 }
 
-int upload_matrices(const struct gpu_matrix *matrices, struct gpu *gpu, const struct plan *plan,
-                    int n_threads, struct error *err)
+int upload_matrices(const struct gpu_matrix *matrices, const struct gpu_packing *packings,
+                    struct gpu *gpu, const struct plan *plan, int n_threads, struct error *err)
 {
-    struct upload upload = {gpu,       plan, matrices, piece_bytes(plan), PTHREAD_MUTEX_INITIALIZER,
-                            .err = err};
+    struct upload upload = {
+        gpu, plan, matrices, packings, piece_bytes(plan), PTHREAD_MUTEX_INITIALIZER, .err = err};
     struct loader loaders[MAX_LOADERS] = {0};
     int n_loaders = n_threads < MAX_LOADERS ? n_threads : MAX_LOADERS;
 
     /* Trying product kernels has left noise there, and the padding must be zero. */
     for (int i = 0; i < plan->n_matrices; i++)
-        if (gpu_zero(gpu, matrices[i].values, gpu_matrix_bytes(&matrices[i]), err) < 0)
+        if (matrices[i].format != FORMAT_PACKED &&
+            gpu_zero(gpu, matrices[i].values, gpu_matrix_bytes(&matrices[i]), err) < 0)
             return -1;
 
     int result = run_loaders(loaders, n_loaders, &upload, err);

@@ -34,6 +34,7 @@ static int run_step(struct answers *out, struct backend *backend, const struct p
         .n_rows = n_rows,
         .position = N_PROMPT + step - n_rows,
         .pages = pages,
+        .window_pages = pages,
         .state_in = step == 0 ? STATE_NONE : state,
         .state_out = state,
         .n_settled = n_rows,
@@ -71,6 +72,8 @@ static int run_on(struct answers *out, const struct device_options *device, cons
         result = backend->ops->load(backend, plan, &limits, err);
     if (result == 0)
         result = backend->ops->reserve(backend, N_PAGES, plan->recurrence.n_layers > 0, err);
+    if (result == 0 && backend->info.window > 0)
+        result = backend->ops->reserve_window(backend, N_PAGES, err);
     for (int step = 0; step < N_STEPS && result == 0; step++)
         result = run_step(out, backend, plan, step, err);
     backend_close(backend);

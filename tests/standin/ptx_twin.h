@@ -193,4 +193,10 @@ DEVICE_FN float approximate_exp2(float x)
     return x < -126 ? 0 : exp2f(x);
 }
 
+/* As coarse as the manual allows. */
+DEVICE_FN float approximate_tanh(float x)
+{
+    return exact_from_f16(exact_to_f16(tanhf(x)));
+}
+
 #endif

@@ -52,7 +52,7 @@ TEST(random_models_give_the_bits_of_the_scalar_reference)
 TEST(every_tile_of_a_product_goes_round_its_stages_in_every_format)
 {
     for (enum dtype dtype = DTYPE_F32; dtype <= DTYPE_BF16; dtype++) {
-        struct model_trial trial = narrow_trial("gpt2", 250, 2 * MATMUL_SOME_ROWS);
+        struct model_trial trial = narrow_trial("gpt2", 250, 256);
 
         trial.dtype = dtype;
         trial.shape.width = trial.shape.head_dim = 13;
@@ -131,7 +131,7 @@ TEST(a_top_list_may_hold_the_whole_vocabulary)
     static float logits[N_VOCAB];
     static struct top_logprob expected[N_VOCAB];
     const int32_t zero = 0;
-    struct span span = {0, 1, 0, &zero, STATE_NONE, STATE_NONE, 1};
+    struct span span = {0, 1, 0, &zero, NULL, STATE_NONE, STATE_NONE, 1};
     struct pick pick = {.sampling = SAMPLING_GREEDY, .want_logprob = true, .n_top = N_VOCAB};
     struct subject subject = {cuda_open, {.kv_dtype = DTYPE_F16}};
     const struct pick_result *result;

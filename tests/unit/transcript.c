@@ -16,7 +16,7 @@ struct run {
     struct schedule schedule;
     struct transcript transcript;
     int *positions;
-    int32_t *pages; /* [sequence][pages_each] */
+    int32_t *pages, *window_pages; /* [sequence][pages_each] */
     int pages_each;
 
     struct batch batch;
@@ -53,6 +53,8 @@ struct backend *transcript_open(backend_opener *open, const struct backend_optio
     must(backend->ops->load(backend, script->plan, &limits, &err));
     must(backend->ops->reserve(backend, script->n_sequences * pages_each(script),
                                script->n_sequences, &err));
+    if (backend->info.window > 0)
+        must(backend->ops->reserve_window(backend, script->n_sequences * pages_each(script), &err));
     return backend;
 }
 
@@ -71,8 +73,21 @@ static void add_pick(struct run *run, int sequence, int n_left)
         .want_logprob = true,
         .target = TARGET_PICKED,
         .n_top = TRANSCRIPT_TOP,
-        .logits = run->transcript.logits + entry * run->script->plan->n_vocab,
+        .logits = run->transcript.logits + entry * plan_n_logits(run->script->plan),
     };
+}
+
+/* Unlike the other table, and without the pages that the sequence has left behind. */
+static const int32_t *window_table(struct run *run, int sequence)
+{
+    int window = plan_window(run->script->plan);
+    size_t first = (size_t)sequence * run->pages_each;
+
+    for (int i = 0; i < run->pages_each; i++)
+        run->window_pages[first + i] = i < page_first_seen(run->positions[sequence], window)
+                                           ? PAGE_NONE
+                                           : run->pages[first + run->pages_each - 1 - i];
+    return window > 0 ? run->window_pages + first : NULL;
 }
 
 static void add_span(struct run *run, int sequence)
@@ -84,6 +99,7 @@ static void add_span(struct run *run, int sequence)
         .first_row = run->batch.n_rows,
         .position = *position,
         .pages = run->pages + (size_t)sequence * run->pages_each,
+        .window_pages = window_table(run, sequence),
         .state_in = *position > 0 ? sequence : STATE_NONE,
         .state_out = sequence,
     };
@@ -137,7 +153,7 @@ struct transcript transcript_run(struct backend *backend, const struct script *s
                                  struct schedule schedule)
 {
     size_t n_entries = (size_t)script->n_sequences * script->n_kept;
-    size_t n_logits = n_entries * script->plan->n_vocab;
+    size_t n_logits = n_entries * plan_n_logits(script->plan);
     int n_pages = script->n_sequences * pages_each(script);
     struct run run = {
         .script = script,
@@ -146,6 +162,7 @@ struct transcript transcript_run(struct backend *backend, const struct script *s
                        xcalloc(n_logits, sizeof(float))},
         .positions = xcalloc(script->n_sequences, sizeof *run.positions),
         .pages = xcalloc(n_pages, sizeof *run.pages),
+        .window_pages = xcalloc(n_pages, sizeof *run.window_pages),
         .pages_each = pages_each(script),
         .tokens = xcalloc(schedule.max_rows, sizeof *run.tokens),
         .spans = xcalloc(script->n_sequences, sizeof *run.spans),
@@ -159,6 +176,7 @@ struct transcript transcript_run(struct backend *backend, const struct script *s
         continue;
     free(run.positions);
     free(run.pages);
+    free(run.window_pages);
     free(run.tokens);
     free(run.spans);
     free(run.picks);
