@@ -1,2 +1,12 @@
 # More tests, fixtures and pages, of the engine.
 UNIT_TESTS += tests/unit/kv_budget
+
+# The manual's arithmetic, written a second time.  It links nothing of align.
+check_PROGRAMS += tests/spec/exact
+tests_spec_exact_SOURCES = tests/spec/spec.h tests/spec/arithmetic.c tests/spec/checkpoint.c
+tests_spec_exact_SOURCES += tests/spec/layers.c tests/spec/main.c tests/spec/memory.c
+tests_spec_exact_SOURCES += tests/spec/model.c tests/spec/pick.c tests/spec/product.c
+tests_spec_exact_SOURCES += tests/spec/rotation.c
+tests_spec_exact_LDADD = $(CJSON_LIBS)
+BATS_TESTS += tests/spec.bats
+OUTSIDE_TESTS += tests/outside/spec.bats

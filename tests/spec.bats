@@ -1,0 +1,80 @@
+#!/usr/bin/env bats
+# align against tests/spec/exact, a plain program written from align-numerics(7): every bit.
+
+load helpers
+load checkpoints
+
+SAMPLED=(--temperature 0.9 --top-k 40 --top-p 0.9 --min-p 0.02 --repetition-penalty 1.2
+    --presence-penalty 0.3 --frequency-penalty 0.1 --min-tokens 5 --seed 12345678901234567890)
+
+# prompts LENGTH...
+prompts() {
+    jq -nc '$ARGS.positional[] | tonumber | {prompt_ids: [range(.) | (. * . * 7 + . + 3) % 321]}' \
+        --args "$@"
+}
+
+generate() {
+    align-generate -q -c model --device cpu --echo --logprobs 20 --max-new-tokens 8 "$@"
+}
+
+by_the_manual() {
+    "$ALIGN_BUILDDIR/tests/spec/exact"
+}
+
+# follows_the_manual NAME...: the long prompt's output crosses from one chunk of keys to the next.
+follows_the_manual() {
+    local name
+    for name; do
+        echo "$name"
+        copy_checkpoint "$name"
+        prompts 1 253 | generate | by_the_manual
+        prompts 2 30 | generate --kv-dtype f32 "${SAMPLED[@]}" -n 2 | by_the_manual
+        prompts 19 | generate --quantize int8 | by_the_manual
+    done
+}
+
+@test "llama, with and without biases" {
+    follows_the_manual llama draft
+}
+
+@test "mistral" {
+    follows_the_manual mistral
+}
+
+@test "qwen2 and qwen3" {
+    follows_the_manual qwen2 qwen3
+}
+
+@test "gpt2" {
+    follows_the_manual gpt2 gpt2-scales
+}
+
+@test "qwen3_5" {
+    follows_the_manual qwen3_5 qwen3_5_text
+}
+
+@test "scaled rotations" {
+    follows_the_manual llama-linear llama-llama3 llama-yarn qwen3-yarn
+}
+
+@test "each filter on its own, and scores" {
+    copy_checkpoint llama
+    for filter in --top-k=3 --top-p=0.5 --min-p=0.2 --top-k=0; do
+        prompts 3 4 | generate --temperature 1.5 -n 8 "$filter" | by_the_manual
+    done
+    echo '{"prompt": "Two and two", "choices": [" are four", " make five"]}' |
+        align-generate -q -c model --device cpu --echo --score | by_the_manual
+}
+
+@test "another token, or the last bit of a log-probability, is found" {
+    copy_checkpoint llama
+    prompts 5 | generate --ignore-eos >rows.jsonl
+    run -0 by_the_manual <rows.jsonl
+    assert_equal "$output" $((8 * (2 + 2 * 20)))
+
+    run -1 by_the_manual < <(jq -c 'if .text then .token_ids[7] += 1 else . end' rows.jsonl)
+    assert_contains "$output" 'step 7: the token is'
+    run -1 by_the_manual < <(jq -c 'def next_float: . + pow(2; logb - 23);
+        if .text then .logprobs[3] |= next_float else . end' rows.jsonl)
+    assert_contains "$output" 'step 3: the log-probability is'
+}

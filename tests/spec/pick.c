@@ -1,0 +1,169 @@
+#include "tests/spec/spec.h"
+
+#include <float.h>
+#include <math.h>
+#include <sys/param.h>
+
+enum {
+    PART = 1024
+};
+
+struct vector log_probabilities(struct vector logits)
+{
+    float m = maximum(logits);
+    struct vector out = zeros(logits.n);
+    struct vector sums = zeros((logits.n + PART - 1) / PART);
+
+    for (int id = 0; id < logits.n; id++)
+        out.x[id] = spec_exp(logits.x[id] - m);
+    for (int i = 0, first = 0; i < sums.n; i++, first += PART)
+        sums.x[i] = lane_sum((struct vector){MIN(PART, logits.n - first), out.x + first});
+
+    float log_total = spec_log(lane_sum(sums));
+
+    for (int id = 0; id < logits.n; id++)
+        out.x[id] = (logits.x[id] - m) - log_total;
+    return out;
+}
+
+static bool comes_before(struct vector v, int a, int b)
+{
+    return v.x[a] > v.x[b] || (v.x[a] == v.x[b] && a < b);
+}
+
+int next_likeliest(struct vector logits, int id)
+{
+    int best = -1;
+
+    for (int other = 0; other < logits.n; other++)
+        if ((id < 0 || comes_before(logits, id, other)) &&
+            (best < 0 || comes_before(logits, other, best)))
+            best = other;
+    return best;
+}
+
+static float finite_part(float x)
+{
+    return fminf(fmaxf(x, -FLT_MAX), FLT_MAX);
+}
+
+static struct vector penalized(struct vector logits, const struct sampler *sampler,
+                               const int *tokens, int n_prompt, int step)
+{
+    struct vector x = copy_of(FOR_TOKEN, logits);
+    const cJSON *banned;
+
+    for (int id = 0; id < x.n; id++) {
+        bool seen = false;
+        int c = 0;
+
+        for (int i = 0; i < n_prompt + step; i++) {
+            seen |= tokens[i] == id;
+            c += tokens[i] == id && i >= n_prompt;
+        }
+        if (seen)
+            x.x[id] = finite_part(x.x[id] < 0 ? x.x[id] * sampler->repetition
+                                              : x.x[id] / sampler->repetition);
+        if (c > 0)
+            x.x[id] = finite_part(x.x[id] - fmaf(sampler->frequency, (float)c, sampler->presence));
+    }
+    cJSON_ArrayForEach (banned, sampler->banned)
+        x.x[banned->valueint] = -INFINITY;
+    return x;
+}
+
+static struct vector top_k(struct vector z, int k)
+{
+    struct vector kept = zeros(z.n);
+
+    for (int id = 0; id < z.n; id++) {
+        int n_larger = 0;
+
+        for (int other = 0; other < z.n; other++)
+            n_larger += z.x[other] > z.x[id];
+        kept.x[id] = n_larger < k ? z.x[id] : -INFINITY;
+    }
+    return kept;
+}
+
+static struct vector top_p(struct vector z, float p)
+{
+    struct vector kept = zeros(z.n);
+    uint64_t *masses = allocate(FOR_TOKEN, (size_t)z.n, sizeof *masses);
+    uint64_t total = 0;
+
+    for (int id = 0; id < z.n; id++) {
+        masses[id] = (uint64_t)(spec_exp(z.x[id]) * 0x1p30F);
+        total += masses[id];
+    }
+
+    uint64_t limit = (uint64_t)fmax(ceil((double)p * (double)total), 1);
+
+    for (int id = 0; id < z.n; id++) {
+        uint64_t larger = 0;
+
+        for (int other = 0; other < z.n; other++)
+            larger += z.x[other] > z.x[id] ? masses[other] : 0;
+        kept.x[id] = larger < limit ? z.x[id] : -INFINITY;
+    }
+    return kept;
+}
+
+/* Steps 2 to 5, with -infinity for what is not kept. */
+static struct vector filtered(struct vector x, const struct sampler *sampler)
+{
+    struct vector z = zeros(x.n);
+    float m = maximum(x);
+
+    for (int id = 0; id < x.n; id++)
+        z.x[id] = (x.x[id] - m) / sampler->temperature;
+    if (sampler->top_k > 0)
+        z = top_k(z, sampler->top_k);
+    if (sampler->top_p < 1)
+        z = top_p(z, sampler->top_p);
+    for (int id = 0; id < z.n; id++)
+        if (spec_exp(z.x[id]) < sampler->min_p)
+            z.x[id] = -INFINITY;
+    return z;
+}
+
+struct words {
+    uint32_t w[4];
+};
+
+/* Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011). */
+static struct words philox(uint32_t key0, uint32_t key1, struct words c)
+{
+    for (int round = 0; round < 10; round++, key0 += 0x9e3779b9, key1 += 0xbb67ae85) {
+        uint64_t p0 = (uint64_t)0xd2511f53 * c.w[0];
+        uint64_t p1 = (uint64_t)0xcd9e8d57 * c.w[2];
+
+        c = (struct words){{(uint32_t)(p1 >> 32) ^ c.w[1] ^ key0, (uint32_t)p1,
+                            (uint32_t)(p0 >> 32) ^ c.w[3] ^ key1, (uint32_t)p0}};
+    }
+    return c;
+}
+
+static float noise(const struct sampler *sampler, uint32_t id, uint32_t step)
+{
+    struct words whose = {
+        {(uint32_t)sampler->index, (uint32_t)(sampler->index >> 32), sampler->sample, 0}};
+    struct words s = philox((uint32_t)sampler->seed, (uint32_t)(sampler->seed >> 32), whose);
+    uint32_t u = philox(s.w[0], s.w[1], (struct words){{id / 4, step, s.w[2], s.w[3]}}).w[id % 4];
+    float v = fminf(fmaf((float)(u >> 1), 0x1p-31F, 0x1p-32F), 1 - 0x1p-24F);
+
+    return -spec_log(-spec_log1p(-v));
+}
+
+int pick(struct vector logits, const struct sampler *sampler, const int *tokens, int n_prompt,
+         int step)
+{
+    struct vector x = penalized(logits, sampler, tokens, n_prompt, step);
+
+    if (sampler->temperature > 0) {
+        x = filtered(x, sampler);
+        for (int id = 0; id < x.n; id++)
+            x.x[id] += noise(sampler, (uint32_t)id, (uint32_t)step);
+    }
+    return next_likeliest(x, -1);
+}
