@@ -1,36 +1,37 @@
 #include "model/config.h"
 
-#include <limits.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "model/fields.h"
+#include "model/expert_config.h"
+#include "model/layer_config.h"
 #include "model/rope_config.h"
 
-#define DENSE "we run no mixture of experts"
 #define CAUSAL "we run causal decoders only"
-#define NO_SUCH_STEP "our families have no such step"
+#define NO_SUCH_STEP "this family has no such step"
+
+/* Of the numbers that scale activations. */
+#define MIN_SCALAR 1e-9
+#define MAX_SCALAR 1e9
 
 static const struct unsupported_key unsupported_keys[] = {
     {"quantization_config", NULL, "use the unquantized checkpoint, with --quantize if need be"},
     {"quantization", NULL, "use the unquantized checkpoint, with --quantize if need be"},
     {"compression_config", NULL, "use the uncompressed checkpoint"},
-    {"num_experts", "0", DENSE},
-    {"num_local_experts", "0", DENSE},
-    {"n_routed_experts", "0", DENSE},
     {"is_encoder_decoder", "false", CAUSAL},
     {"add_cross_attention", "false", CAUSAL},
     {"is_causal", "true", CAUSAL},
     {"use_bidirectional_attention", "false", CAUSAL},
     {"pruned_heads", NULL, "all layers must have the same heads"},
-    {"per_layer_config", NULL, "all layers must have the same sizes"},
-    {"no_rope_layers", NULL, "all attention layers rotate"},
+    {"per_layer_config", NULL, "this family's layers have the same sizes"},
+    {"no_rope_layers", NULL, "this family rotates in every attention layer"},
     {"rope_interleaved", "false", "we rotate the two halves of a head"},
     {"attn_output_gate", "true", "the family decides whether attention is gated"},
     {"output_gate_type", "swish", "recurrent layers are gated by swish"},
     {"attention_chunk_size", NULL, NO_SUCH_STEP},
     {"alibi", "false", NO_SUCH_STEP},
-    {"clip_qkv", NULL, NO_SUCH_STEP},
+    {"clip_qkv", NULL, "we do not clip queries, keys and values"},
     {"attn_logit_softcapping", NULL, NO_SUCH_STEP},
     {"final_logit_softcapping", NULL, NO_SUCH_STEP},
     {"attention_multiplier", NULL, NO_SUCH_STEP},
@@ -44,33 +45,34 @@ static const struct unsupported_key unsupported_keys[] = {
 
 static const struct {
     const char *name;
-    bool gated;
+    enum function function;
 } activations[] = {
-    {"silu", true},       {"swish", true},
-    {"gelu_new", false},  {"gelu_pytorch_tanh", false},
-    {"gelu_fast", false}, {"gelu_python_tanh", false},
+    {"silu", FUNCTION_SILU},
+    {"swish", FUNCTION_SILU},
+    {"gelu", FUNCTION_GELU_ERF},
+    {"gelu_python", FUNCTION_GELU_ERF},
+    {"gelu_new", FUNCTION_GELU},
+    {"gelu_fast", FUNCTION_GELU},
+    {"gelu_pytorch_tanh", FUNCTION_GELU},
+    {"gelu_python_tanh", FUNCTION_GELU},
 };
 
-static const char *const layer_names[] = {
-    [LAYER_FULL] = "full_attention",
-    [LAYER_WINDOWED] = "sliding_attention",
-    [LAYER_RECURRENT] = "linear_attention",
-};
+static float read_scalar(struct fields *fields, const char *key, double otherwise)
+{
+    return (float)fields_number_option(fields, key, MIN_SCALAR, MAX_SCALAR, otherwise);
+}
 
 static void read_sizes(struct model_shape *shape, struct fields *fields)
 {
-    const struct family *family = shape->family;
-    const struct family_keys *keys = family->keys;
+    const struct family_keys *keys = shape->family->keys;
 
     shape->n_vocab = fields_int(fields, "vocab_size", 1, SHAPE_MAX_VOCAB);
     shape->n_layers = fields_int(fields, keys->n_layers, 1, SHAPE_MAX_LAYERS);
     shape->width = fields_int(fields, keys->width, 1, SHAPE_MAX_WIDTH / 4);
-    if (family->modules->gate || fields_has(fields, keys->mlp_width))
-        shape->mlp_width = fields_int(fields, keys->mlp_width, 1, SHAPE_MAX_WIDTH);
-    else
-        shape->mlp_width = 4 * shape->width;
     shape->context_length = fields_int(fields, keys->context_length, 1, SHAPE_MAX_CONTEXT);
     shape->epsilon = (float)fields_number(fields, keys->epsilon, 0, 1);
+    shape->n_unused_layers =
+        fields_int_option(fields, "num_nextn_predict_layers", 0, SHAPE_MAX_LAYERS, 0);
 }
 
 static void read_heads(struct model_shape *shape, struct fields *fields)
@@ -85,27 +87,78 @@ static void read_heads(struct model_shape *shape, struct fields *fields)
     if (shape->head_dim < 1 || shape->head_dim > SHAPE_MAX_HEAD_DIM)
         fields_fail(fields, "%s over %s makes heads of size %d; they must have 1 to %d",
                     keys->width, keys->n_heads, shape->head_dim, SHAPE_MAX_HEAD_DIM);
-    if (shape->n_heads % shape->n_kv_heads != 0)
-        fields_fail(fields, "%s (%d) is not a multiple of num_key_value_heads (%d)", keys->n_heads,
-                    shape->n_heads, shape->n_kv_heads);
-    if (shape->family->scale_options) {
-        shape->unscaled_scores = !fields_bool_or(fields, "scale_attn_weights", true);
-        shape->scores_over_depth = fields_bool_or(fields, "scale_attn_by_inverse_layer_idx", false);
+}
+
+static void read_scores(struct model_shape *shape, struct fields *fields)
+{
+    const struct family *family = shape->family;
+    double divisor =
+        fields_number_option(fields, "query_pre_attn_scalar", MIN_SCALAR, MAX_SCALAR, 0);
+
+    shape->score_scale =
+        fields_number_option(fields, "attention_multiplier", MIN_SCALAR, MAX_SCALAR, 0);
+    if (divisor > 0)
+        shape->score_scale = 1 / sqrt(divisor);
+    if (family->unscaled_scores || !fields_bool_option(fields, "scale_attn_weights", true))
+        shape->score_scale = 1;
+    shape->scores_over_depth = fields_bool_option(fields, "scale_attn_by_inverse_layer_idx", false);
+    shape->score_cap = read_scalar(fields, "attn_logit_softcapping", 0);
+    shape->qk_norm =
+        fields_bool_option(fields, "use_qk_norm", false) ? QK_NORM_HEADS : family->qk_norm;
+}
+
+static void read_scalars(struct model_shape *shape, struct fields *fields)
+{
+    shape->embedding_scale = shape->family->scaled_embeddings
+                                 ? sqrtf((float)shape->width)
+                                 : read_scalar(fields, "embedding_multiplier", 1);
+    shape->update_scale = read_scalar(fields, "residual_multiplier", 1);
+    shape->logit_scale = 1 / read_scalar(fields, "logits_scaling", 1);
+    shape->logit_cap = read_scalar(fields, "final_logit_softcapping", 0);
+}
+
+static enum function read_function(struct fields *fields, const char *key, bool gated)
+{
+    const char *usual = json_c_string(json_get(fields->options, key));
+    const char *name = fields_string_or(fields, key, usual ? usual : "silu");
+
+    for (size_t i = 0; i < ARRAY_SIZE(activations); i++)
+        if (strcmp(activations[i].name, name) == 0 &&
+            (gated || activations[i].function != FUNCTION_SILU))
+            return activations[i].function;
+    fields_refuse(fields, key,
+                  gated ? "we run silu and the forms of gelu" : "we run the forms of gelu");
+    return FUNCTION_GELU;
+}
+
+static void read_activation(struct op_activate *out, const struct family *family,
+                            struct fields *fields)
+{
+    out->gated = family->modules->mlp->gate || family->modules->mlp->gate_up;
+    out->function = read_function(fields, family->keys->activation, out->gated);
+    if (family->recurrent && out->function != FUNCTION_SILU)
+        fields_refuse(fields, family->keys->activation, "recurrent layers run with silu");
+    if (fields_knows(fields, "swiglu_limit")) {
+        out->function = FUNCTION_CLAMPED;
+        out->slope = (float)fields_number(fields, "swiglu_alpha", MIN_SCALAR, MAX_SCALAR);
+        out->limit = (float)fields_number(fields, "swiglu_limit", MIN_SCALAR, MAX_SCALAR);
     }
 }
 
-static void check_activation(const struct family *family, struct fields *fields)
+/* After the experts: a model that has them in place of every MLP need not say how wide one is. */
+static void read_mlp(struct model_shape *shape, struct fields *fields)
 {
-    bool gated = family->modules->gate != NULL;
-    const char *name = fields_string_or(fields, family->keys->activation, NULL);
+    const struct family *family = shape->family;
+    bool needed = false;
 
-    if (!name)
-        return;
-    for (size_t i = 0; i < ARRAY_SIZE(activations); i++)
-        if (activations[i].gated == gated && strcmp(activations[i].name, name) == 0)
-            return;
-    fields_refuse(fields, family->keys->activation,
-                  gated ? "this family runs with silu" : "this family runs with gelu_new");
+    read_activation(&shape->activate, family, fields);
+    for (int i = 0; i < shape->n_layers; i++)
+        needed |= !shape->layers[i].has_experts || family->experts->beside_mlp;
+    if (!shape->activate.gated && !fields_has(fields, family->keys->mlp_width))
+        shape->mlp_width = 4 * shape->width;
+    else if (needed)
+        shape->mlp_width = fields_int(fields, family->keys->mlp_width, 1, SHAPE_MAX_WIDTH);
+    shape->parallel_residual = fields_bool_option(fields, "use_parallel_residual", false);
 }
 
 static void read_biases(struct model_shape *shape, struct fields *fields)
@@ -124,74 +177,17 @@ static void read_biases(struct model_shape *shape, struct fields *fields)
     shape->mlp_bias = mlp || family->mlp_bias == BIAS_ALWAYS;
 }
 
-/* 0 for none. */
-static int read_window(const struct model_shape *shape, struct fields *fields)
+static void read_layer_inputs(struct model_shape *shape, struct fields *fields)
 {
-    enum window_rule rule = shape->family->window;
-
-    if (rule == WINDOW_SWITCHED && !fields_bool_or(fields, "use_sliding_window", false))
-        return 0;
-    if (rule != WINDOW_NEVER && !json_get(fields->object, "sliding_window"))
-        fields_fail(fields, "sliding_window is missing, and a default might make another model; "
-                            "add it, as null for no window");
-
-    int window = fields_int_or(fields, "sliding_window", 1, INT_MAX, 0);
-    if (rule != WINDOW_NEVER)
-        return window < SHAPE_MAX_CONTEXT ? window : SHAPE_MAX_CONTEXT;
-    if (window > 0 && window < shape->context_length &&
-        fields_bool_or(fields, "use_sliding_window", true))
-        fields_refuse(fields, "sliding_window", "this family has no window");
-    return 0;
-}
-
-static enum layer_kind read_layer_kind(const struct model_shape *shape, struct fields *fields,
-                                       const struct json *name)
-{
-    if (json_string_is(name, layer_names[LAYER_FULL]))
-        return LAYER_FULL;
-    if (json_string_is(name, layer_names[LAYER_WINDOWED]) && shape->window > 0)
-        return LAYER_WINDOWED;
-    if (json_string_is(name, layer_names[LAYER_RECURRENT]) && shape->family->recurrent)
-        return LAYER_RECURRENT;
-    if (json_string_is(name, layer_names[LAYER_WINDOWED]))
-        fields_fail(fields, "layer_types has sliding_attention, but no sliding_window is in use");
-    else
-        fields_fail(fields, "layer_types has %s, which is not supported for %s",
-                    json_is(name, JSON_STRING) ? name->text : json_describe(name),
-                    shape->family->name);
-    return LAYER_FULL;
-}
-
-/* As transformers lays them out for a config without layer_types. */
-static void derive_layers(struct model_shape *shape, struct fields *fields)
-{
-    int first_windowed = shape->window > 0 ? 0 : INT_MAX;
-    int period = 1;
-
-    if (shape->window > 0 && shape->family->window == WINDOW_SWITCHED)
-        first_windowed = fields_int(fields, "max_window_layers", 0, INT_MAX);
-    if (shape->family->recurrent)
-        period = fields_int_or(fields, "full_attention_interval", 1, INT_MAX, 4);
-    for (int i = 0; i < shape->n_layers; i++) {
-        if ((i + 1) % period != 0)
-            shape->layers[i] = LAYER_RECURRENT;
-        else
-            shape->layers[i] = i >= first_windowed ? LAYER_WINDOWED : LAYER_FULL;
-    }
-}
-
-static void read_layers(struct model_shape *shape, struct fields *fields)
-{
-    const struct json *names = json_get(fields->object, "layer_types");
-
-    shape->window = read_window(shape, fields);
-    if (json_is_absent(names))
-        derive_layers(shape, fields);
-    else if (names->type != JSON_ARRAY || names->count != (size_t)shape->n_layers)
-        fields_fail(fields, "layer_types must list each of the %d layers", shape->n_layers);
-    else
-        for (int i = 0; i < shape->n_layers; i++)
-            shape->layers[i] = read_layer_kind(shape, fields, &names->items[i]);
+    shape->layer_input_width = fields_int_option(fields, "hidden_size_per_layer_input", 0,
+                                                 SHAPE_MAX_WIDTH / shape->n_layers, 0);
+    if (shape->layer_input_width == 0)
+        return;
+    shape->layer_input_vocab =
+        fields_int(fields, "vocab_size_per_layer_input", shape->n_vocab, SHAPE_MAX_VOCAB);
+    if (shape->activate.function == FUNCTION_SILU)
+        fields_refuse(fields, shape->family->keys->activation,
+                      "the inputs of a layer are gated by gelu");
 }
 
 static void read_recurrence(struct plan_recurrence *out, struct fields *fields)
@@ -205,23 +201,43 @@ static void read_recurrence(struct plan_recurrence *out, struct fields *fields)
         fields_fail(fields, "linear_num_value_heads is not a multiple of linear_num_key_heads");
 }
 
+static void refuse_unsupported(struct fields *fields)
+{
+    const char *key = "use_bidirectional_attention";
+
+    fields_refuse_any(fields, unsupported_keys, ARRAY_SIZE(unsupported_keys));
+    if (json_string_is(fields_get(fields, key), "all")) /* "vision" leaves text causal */
+        fields_refuse(fields, key, CAUSAL);
+}
+
+static int read_fields(struct model_shape *shape, struct fields *fields)
+{
+    refuse_unsupported(fields);
+    read_sizes(shape, fields);
+    read_heads(shape, fields);
+    read_scores(shape, fields);
+    read_scalars(shape, fields);
+    read_biases(shape, fields);
+    layer_config_read(shape, fields);
+    expert_config_read(shape, fields);
+    read_mlp(shape, fields);
+    read_layer_inputs(shape, fields);
+    if (shape->family->recurrent)
+        read_recurrence(&shape->recurrence, fields);
+    shape->tied = fields_bool_or(fields, "tie_word_embeddings", false);
+    if (fields->failed)
+        return -1;
+    return shape->family->modules->positions ? 0 : rope_config_read(shape, fields);
+}
+
 static int read_text_model(struct model_shape *shape, const struct json *text, struct error *err)
 {
-    struct fields fields = {.object = text, .err = err};
-    const struct family *family = shape->family;
+    struct json *options = family_options(shape->family);
+    int result =
+        read_fields(shape, &(struct fields){.object = text, .err = err, .options = options});
 
-    fields_refuse_any(&fields, unsupported_keys, ARRAY_SIZE(unsupported_keys));
-    read_sizes(shape, &fields);
-    read_heads(shape, &fields);
-    check_activation(family, &fields);
-    read_biases(shape, &fields);
-    read_layers(shape, &fields);
-    if (family->recurrent)
-        read_recurrence(&shape->recurrence, &fields);
-    shape->tied = fields_bool_or(&fields, "tie_word_embeddings", family->tied);
-    if (fields.failed)
-        return -1;
-    return family->modules->positions ? 0 : rope_config_read(shape, text, err);
+    json_free(options);
+    return result;
 }
 
 /* A multimodal config wraps that of its text model, and has the last word on tying. */
@@ -229,18 +245,21 @@ static int read_wrapped(struct model_shape *shape, const struct json *config, st
 {
     struct fields outer = {.object = config, .err = err};
     const struct json *text = config_text_part(config);
-    const struct json *type = json_get(text, "model_type");
-    const struct family *inner = shape->family;
+    const char *type = json_c_string(json_get(text, "model_type"));
+    const struct family *named = shape->family;
 
-    if (json_c_string(type) && family_find(&inner, type->text, err) < 0)
+    if (type && family_find(&shape->family, type, err) < 0)
         return error_prefix(err, "text_config");
-    if (!shape->family->text_name || inner != shape->family)
-        return error_set(err, STATUS_DATA, "text_config does not belong in a config of %s",
-                         shape->family->name);
+    if (!named->wrapper || !shape->family->wrapper ||
+        strcmp(named->wrapper, shape->family->wrapper) != 0)
+        return error_set(err, STATUS_DATA, "a text_config of %s does not belong in a config of %s",
+                         shape->family->name, json_get(config, "model_type")->text);
     if (read_text_model(shape, text, err) < 0)
         return error_prefix(err, "text_config");
-    fields_refuse_any(&outer, unsupported_keys, ARRAY_SIZE(unsupported_keys));
+    refuse_unsupported(&outer);
     shape->tied = fields_bool_or(&outer, "tie_word_embeddings", shape->tied);
+    if (shape->family->wrapper_uncapped)
+        shape->logit_cap = 0;
     return outer.failed ? -1 : 0;
 }
 

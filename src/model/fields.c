@@ -10,6 +10,19 @@ enum {
     MAX_QUOTED_BYTES = 60
 };
 
+const struct json *fields_get(const struct fields *fields, const char *key)
+{
+    const struct json *value = json_get(fields->object, key);
+    const struct json *usual = json_get(fields->options, key);
+
+    return value || json_is_absent(usual) ? value : usual;
+}
+
+bool fields_knows(const struct fields *fields, const char *key)
+{
+    return json_get(fields->options, key) != NULL;
+}
+
 void fields_fail(struct fields *fields, const char *format, ...)
 {
     va_list arguments;
@@ -28,7 +41,7 @@ void fields_refuse(struct fields *fields, const char *key, const char *reason)
 {
     struct buffer value = {0};
 
-    json_write_value(&value, json_get(fields->object, key));
+    json_write_value(&value, fields_get(fields, key));
     if (value.length > MAX_QUOTED_BYTES)
         fields_fail(fields, "%s is not supported; %s", key, reason);
     else
@@ -38,12 +51,12 @@ void fields_refuse(struct fields *fields, const char *key, const char *reason)
 
 bool fields_has(const struct fields *fields, const char *key)
 {
-    return !json_is_absent(json_get(fields->object, key));
+    return !json_is_absent(fields_get(fields, key));
 }
 
 static void reject(struct fields *fields, const char *key, const char *kind, double min, double max)
 {
-    const struct json *value = json_get(fields->object, key);
+    const struct json *value = fields_get(fields, key);
 
     if (!value)
         fields_fail(fields, "%s is missing, and a default might make another model; add it", key);
@@ -56,7 +69,7 @@ int fields_int(struct fields *fields, const char *key, int min, int max)
 {
     int64_t value = 0;
 
-    if (json_to_int64(&value, json_get(fields->object, key)) && value >= min && value <= max)
+    if (json_to_int64(&value, fields_get(fields, key)) && value >= min && value <= max)
         return (int)value;
     reject(fields, key, "a whole number", min, max);
     return min;
@@ -71,7 +84,7 @@ double fields_number(struct fields *fields, const char *key, double min, double 
 {
     double value = 0;
 
-    if (json_to_double(&value, json_get(fields->object, key)) && value >= min && value <= max)
+    if (json_to_double(&value, fields_get(fields, key)) && value >= min && value <= max)
         return value;
     reject(fields, key, "a number", min, max);
     return min;
@@ -85,7 +98,7 @@ double fields_number_or(struct fields *fields, const char *key, double min, doub
 
 bool fields_bool_or(struct fields *fields, const char *key, bool fallback)
 {
-    const struct json *value = json_get(fields->object, key);
+    const struct json *value = fields_get(fields, key);
 
     if (!json_is_absent(value) && !json_to_bool(&fallback, value))
         fields_fail(fields, "%s must be true or false, not %s", key, json_describe(value));
@@ -94,12 +107,29 @@ bool fields_bool_or(struct fields *fields, const char *key, bool fallback)
 
 const char *fields_string_or(struct fields *fields, const char *key, const char *fallback)
 {
-    const struct json *value = json_get(fields->object, key);
+    const struct json *value = fields_get(fields, key);
     const char *text = json_c_string(value);
 
     if (!text && !json_is_absent(value))
         fields_fail(fields, "%s must be a name, not %s", key, json_describe(value));
     return text ? text : fallback;
+}
+
+int fields_int_option(struct fields *fields, const char *key, int min, int max, int otherwise)
+{
+    return fields_knows(fields, key) ? fields_int_or(fields, key, min, max, otherwise) : otherwise;
+}
+
+double fields_number_option(struct fields *fields, const char *key, double min, double max,
+                            double otherwise)
+{
+    return fields_knows(fields, key) ? fields_number_or(fields, key, min, max, otherwise)
+                                     : otherwise;
+}
+
+bool fields_bool_option(struct fields *fields, const char *key, bool otherwise)
+{
+    return fields_knows(fields, key) ? fields_bool_or(fields, key, false) : otherwise;
 }
 
 static bool is_neutral(const struct json *value, const char *neutral)
@@ -123,6 +153,7 @@ static bool is_neutral(const struct json *value, const char *neutral)
 void fields_refuse_any(struct fields *fields, const struct unsupported_key *keys, size_t n_keys)
 {
     for (size_t i = 0; i < n_keys; i++)
-        if (!is_neutral(json_get(fields->object, keys[i].key), keys[i].neutral))
+        if (!fields_knows(fields, keys[i].key) &&
+            !is_neutral(fields_get(fields, keys[i].key), keys[i].neutral))
             fields_refuse(fields, keys[i].key, keys[i].reason);
 }

@@ -9,7 +9,14 @@ struct fields {
     const struct json *object;
     struct error *err;
     bool failed;
+    const struct json *options; /* as struct family has them, or NULL */
 };
+
+/* The value of KEY, or where there is no such key its default, or NULL. */
+const struct json *fields_get(const struct fields *fields, const char *key);
+
+/* Whether KEY is among the options. */
+bool fields_knows(const struct fields *fields, const char *key);
 
 void fields_fail(struct fields *fields, const char *format, ...) PRINTF_LIKE(2, 3);
 
@@ -28,8 +35,14 @@ double fields_number_or(struct fields *fields, const char *key, double min, doub
 bool fields_bool_or(struct fields *fields, const char *key, bool fallback);
 const char *fields_string_or(struct fields *fields, const char *key, const char *fallback);
 
+/* For keys that only some families have. Others get OTHERWISE, whatever their config says. */
+int fields_int_option(struct fields *fields, const char *key, int min, int max, int otherwise);
+double fields_number_option(struct fields *fields, const char *key, double min, double max,
+                            double otherwise);
+bool fields_bool_option(struct fields *fields, const char *key, bool otherwise);
+
 /* A key that asks for something that we do not do, unless it is absent, null, an empty list or
- * object, or has the value `neutral`. */
+ * object, has the value `neutral`, or is among the options. */
 struct unsupported_key {
     const char *key;
     const char *neutral; /* "true", "false", a number, a string's text, or NULL for none */

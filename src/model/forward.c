@@ -2,304 +2,171 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
-#include "model/builder.h"
+#include "model/pass.h"
 
-/* What a buffer holds. All layers share one buffer for each. */
-enum role {
-    RESIDUAL,
-    NORMED,
-    ATTENTION_IN,
-    ATTENTION_OUT,
-    RECURRENCE_IN,
-    CONVOLVED,
-    RECURRENCE_OUT,
-    MLP_IN,
-    MLP_OUT,
-    PICKED, /* from here on there is a row for each pick */
-    PICKED_NORMED,
-    LOGITS,
-    N_ROLES,
-};
-
-struct pass {
-    struct builder builder;
-    struct plan *plan;
-    const struct model_shape *shape;
-    const struct family *family;
-    const struct family_modules *modules;
-    int buffers[N_ROLES]; /* PLAN_NONE until first written */
-};
-
-static int buffer(struct pass *pass, enum role role, int width)
+/* The residual after the norm MODULE, or as it is if there is none. */
+static int read_residual(struct pass *pass, enum role role, const char *module)
 {
-    if (pass->buffers[role] == PLAN_NONE)
-        pass->buffers[role] = plan_add_buffer(pass->plan, width, role >= PICKED);
-    return pass->buffers[role];
+    if (!module)
+        return pass->residual;
+
+    int normed = pass_buffer(pass, role, pass->shape->width);
+    pass_norm(pass, normed, pass->residual, module);
+    return normed;
 }
 
-/* Appends OP, which reads IN and writes rows of WIDTH to OUT. */
-static void emit(struct pass *pass, enum role out, int width, enum role in, struct op op)
+/* An update goes straight into the residual, unless it has to be normed or scaled first. */
+static struct target open_update(struct pass *pass, const char *post_norm)
 {
-    op.in = pass->buffers[in];
-    op.out = buffer(pass, out, width);
-    plan_add_op(pass->plan, op);
+    if (!post_norm && pass->shape->update_scale == 1)
+        return (struct target){pass->residual, .accumulate = true};
+    return (struct target){pass_buffer(pass, UPDATE, pass->shape->width)};
 }
 
-static int norm_weight(struct pass *pass, const char *module, int n)
+static void close_update(struct pass *pass, struct target update, const char *post_norm)
 {
-    bool from_one = pass->family->norm_from_one;
-    int vector = builder_vector(&pass->builder, module, "weight", n, from_one ? 0 : 1);
-
-    if (from_one && vector != PLAN_NONE)
-        for (int i = 0; i < n; i++)
-            pass->plan->vectors[vector].values[i] += 1;
-    return vector;
+    if (post_norm)
+        pass_norm(pass, update.buffer, update.buffer, post_norm);
+    if (update.buffer != pass->residual)
+        pass_mix(pass, pass->residual, update.buffer, MIX_ADD, 0, pass->shape->update_scale);
 }
 
-static void norm(struct pass *pass, enum role out, enum role in, const char *module)
-{
-    int width = pass->shape->width;
-    struct op_norm op = {
-        .weight = norm_weight(pass, module, width),
-        .bias = PLAN_NONE,
-        .epsilon = pass->shape->epsilon,
-        .centred = pass->family->centred_norm,
-        .n_runs = 1,
-    };
-
-    if (op.centred)
-        op.bias = builder_vector(&pass->builder, module, "bias", width, 0);
-    emit(pass, out, width, in, (struct op){.kind = OP_NORM, .norm = op});
-}
-
-/* A module that reads the normed residual. */
-static struct linear reader(struct pass *pass, const char *module, int n_out, bool has_bias)
-{
-    return builder_linear(&pass->builder, module, pass->shape->width, n_out, has_bias);
-}
-
-static void project(struct pass *pass, enum role out, const struct linear *parts, int n_parts)
-{
-    struct op op = {.kind = OP_MATMUL, .matmul = builder_matmul(&pass->builder, parts, n_parts)};
-    int width = 0;
-
-    for (int i = 0; i < n_parts; i++)
-        width += parts[i].weight.n_out;
-    emit(pass, out, width, NORMED, op);
-}
-
-static void add_to_residual(struct pass *pass, enum role in, const char *module, bool has_bias)
-{
-    int n_in = pass->plan->buffers[pass->buffers[in]].width;
-    struct linear linear =
-        builder_linear(&pass->builder, module, n_in, pass->shape->width, has_bias);
-    struct op op = {.kind = OP_MATMUL, .matmul = builder_matmul(&pass->builder, &linear, 1)};
-
-    op.matmul.accumulate = true;
-    emit(pass, RESIDUAL, pass->shape->width, in, op);
-}
-
-/* A checkpoint has each head's gate after its query; the plan has all gates after the values. */
-static void project_gated(struct pass *pass, const struct linear qkv[3])
-{
-    int n_heads = pass->shape->n_heads;
-    int head_dim = pass->shape->head_dim;
-    int n_parts = 2 * n_heads + 2;
-    struct linear *parts = xcalloc((size_t)n_parts, sizeof *parts);
-
-    for (int head = 0; head < n_heads; head++) {
-        parts[head] = linear_slice(qkv[0], 2 * head * head_dim, head_dim);
-        parts[n_heads + 2 + head] = linear_slice(qkv[0], (2 * head + 1) * head_dim, head_dim);
-    }
-    parts[n_heads] = qkv[1];
-    parts[n_heads + 1] = qkv[2];
-    project(pass, ATTENTION_IN, parts, n_parts);
-    free(parts);
-}
-
-static void project_qkv(struct pass *pass)
+/* [layer][layer_input_width] for each token: its own embedding for that layer, and a projection of
+ * the usual one. */
+static void embed_layer_inputs(struct pass *pass)
 {
     const struct model_shape *shape = pass->shape;
-    bool gated = pass->family->gated_attention;
-    int n_query = (gated ? 2 : 1) * shape->n_heads * shape->head_dim;
-    int n_key = shape->n_kv_heads * shape->head_dim;
-    struct linear qkv[3];
+    int width = shape->n_layers * shape->layer_input_width;
+    float root = sqrtf((float)shape->layer_input_width);
+    struct linear projection = pass_reader(pass, "per_layer_model_projection", width, false);
+    int inputs = pass_project(pass, LAYER_INPUTS, pass->residual, &projection, 1);
+    int embedded = pass_buffer(pass, LAYER_EMBEDDINGS, width);
 
-    if (pass->modules->qkv) {
-        qkv[0] = reader(pass, pass->modules->qkv, n_query + 2 * n_key, shape->qkv_bias);
-        project(pass, ATTENTION_IN, qkv, 1);
-        return;
-    }
-    qkv[0] = reader(pass, pass->modules->query, n_query, shape->qkv_bias);
-    qkv[1] = reader(pass, pass->modules->key, n_key, shape->qkv_bias);
-    qkv[2] = reader(pass, pass->modules->value, n_key, shape->qkv_bias);
-    if (gated)
-        project_gated(pass, qkv);
-    else
-        project(pass, ATTENTION_IN, qkv, 3);
+    pass_scale(pass, inputs, 1 / sqrtf((float)shape->width));
+    pass_norm_runs(pass, inputs, 0, shape->n_layers,
+                   pass_norm_weight(pass, "per_layer_projection_norm", shape->layer_input_width));
+    builder_embed(&pass->builder, "embed_tokens_per_layer",
+                  MAX(shape->layer_input_vocab, shape->n_vocab), width, 1 / root, embedded, NULL);
+    pass_mix(pass, inputs, embedded, MIX_ADD, 0, root);
+    pass_scale(pass, inputs, sqrtf(0.5F));
 }
 
-static float score_scale(const struct model_shape *shape, int layer)
+static void add_layer_input(struct pass *pass, int layer)
 {
-    double scale = shape->unscaled_scores ? 1 : 1 / sqrt(shape->head_dim);
+    const char *post_norm = "post_per_layer_input_norm";
+    int width = pass->shape->layer_input_width;
+    int inputs = pass_buffer(pass, LAYER_INPUTS, pass->shape->n_layers * width);
+    struct linear linear = pass_reader(pass, "per_layer_input_gate", width, false);
+    int gates = pass_project(pass, MLP_IN, pass->residual, &linear, 1);
+    int gated = pass_buffer(pass, MLP_OUT, width);
+    struct target update = open_update(pass, post_norm);
 
-    return (float)(shape->scores_over_depth ? scale / (layer + 1) : scale);
+    plan_add_op(pass->plan, (struct op){OP_ACTIVATE, gates, gated,
+                                        .activate = {pass->shape->activate.function}});
+    pass_mix(pass, gated, inputs, MIX_TIMES, layer * width, 1);
+    pass_deliver(pass, update, gated, "per_layer_projection", false);
+    close_update(pass, update, post_norm);
 }
 
-static void attention(struct pass *pass, int layer)
+static void scale_residual(struct pass *pass)
 {
-    const struct model_shape *shape = pass->shape;
-    struct op_attention op = {
-        .layer = pass->plan->attention.n_layers++,
-        .window = shape->layers[layer] == LAYER_WINDOWED ? shape->window : 0,
-        .rotation = pass->plan->n_rotations > 0 ? 0 : PLAN_NONE,
-        .n_heads = shape->n_heads,
-        .sinks = PLAN_NONE,
-        .query_norm = PLAN_NONE,
-        .key_norm = PLAN_NONE,
-        .epsilon = shape->epsilon,
-        .scale = score_scale(shape, layer),
-        .gated = pass->family->gated_attention,
-    };
+    int scalar = builder_vector(&pass->builder, NULL, "layer_scalar", 1, 1);
 
-    op.cache = plan_add_cache(pass->plan,
-                              (struct plan_cache){shape->n_kv_heads, shape->head_dim, op.window});
-    project_qkv(pass);
-    if (pass->family->qk_norm) {
-        op.query_norm = norm_weight(pass, "self_attn.q_norm", shape->head_dim);
-        op.key_norm = norm_weight(pass, "self_attn.k_norm", shape->head_dim);
-    }
-    plan_add_op(pass->plan,
-                (struct op){OP_STORE, pass->buffers[ATTENTION_IN], PLAN_NONE, .attention = op});
-    emit(pass, ATTENTION_OUT, shape->n_heads * shape->head_dim, ATTENTION_IN,
-         (struct op){.kind = OP_ATTEND, .attention = op});
-    add_to_residual(pass, ATTENTION_OUT, pass->modules->output, shape->output_bias);
+    if (scalar != PLAN_NONE)
+        pass_scale(pass, pass->residual, pass->plan->vectors[scalar].values[0]);
 }
 
-static void recurrence(struct pass *pass)
+static void layer(struct pass *pass, int index)
 {
-    struct builder *builder = &pass->builder;
-    struct plan_recurrence *sizes = &pass->plan->recurrence;
-    int n_channels = plan_n_channels(sizes);
-    int n_values = sizes->n_value_heads * sizes->value_dim;
-    struct op_recurrence op = {.layer = sizes->n_layers++, .epsilon = pass->shape->epsilon};
-    struct linear parts[4];
+    const struct family_modules *modules = pass->modules;
+    bool parallel = pass->shape->parallel_residual;
+    int mixer_in = read_residual(pass, NORMED, modules->mixer_norm);
+    int mlp_in = parallel ? read_residual(pass, MLP_NORMED, modules->mlp_norm) : PLAN_NONE;
+    struct target update = open_update(pass, modules->mixer_post_norm);
 
-    parts[0] = reader(pass, "linear_attn.in_proj_qkv", n_channels, false);
-    parts[1] = reader(pass, "linear_attn.in_proj_z", n_values, false);
-    parts[2] = reader(pass, "linear_attn.in_proj_b", sizes->n_value_heads, false);
-    parts[3] = reader(pass, "linear_attn.in_proj_a", sizes->n_value_heads, false);
-    project(pass, RECURRENCE_IN, parts, 4);
+    mixer_emit(pass, update, mixer_in, index);
+    close_update(pass, update, modules->mixer_post_norm);
 
-    op.taps = builder_taps(builder, "linear_attn.conv1d", n_channels, sizes->n_taps);
-    op.a_log = builder_vector(builder, "linear_attn", "A_log", sizes->n_value_heads, -2);
-    op.dt_bias = builder_vector(builder, "linear_attn", "dt_bias", sizes->n_value_heads, 0);
-    op.norm = builder_vector(builder, "linear_attn.norm", "weight", sizes->value_dim, 1);
-    op.convolved = buffer(pass, CONVOLVED, n_channels);
-    emit(pass, CONVOLVED, n_channels, RECURRENCE_IN,
-         (struct op){.kind = OP_CONVOLVE, .recurrence = op});
-    emit(pass, RECURRENCE_OUT, n_values, RECURRENCE_IN,
-         (struct op){.kind = OP_RECUR, .recurrence = op});
-    add_to_residual(pass, RECURRENCE_OUT, "linear_attn.out_proj", false);
+    if (!parallel)
+        mlp_in = read_residual(pass, NORMED, modules->mlp_norm);
+    update = open_update(pass, modules->mlp_post_norm);
+    mlp_emit(pass, update, mlp_in, &pass->shape->layers[index]);
+    close_update(pass, update, modules->mlp_post_norm);
+
+    if (pass->shape->layer_input_width > 0)
+        add_layer_input(pass, index);
+    if (pass->family->layer_scalar)
+        scale_residual(pass);
 }
 
-static void mlp(struct pass *pass)
+static struct linear embed(struct pass *pass)
 {
     const struct model_shape *shape = pass->shape;
-    const char *gate = pass->modules->gate;
-    enum activation activation = gate ? ACTIVATION_SILU_GATED : ACTIVATION_GELU;
-    struct linear parts[2];
-    int n_parts = 0;
-
-    if (gate)
-        parts[n_parts++] = reader(pass, gate, shape->mlp_width, shape->mlp_bias);
-    parts[n_parts++] = reader(pass, pass->modules->up, shape->mlp_width, shape->mlp_bias);
-    project(pass, MLP_IN, parts, n_parts);
-    emit(pass, MLP_OUT, shape->mlp_width, MLP_IN,
-         (struct op){.kind = OP_ACTIVATE,
-                     .activate = {gate ? FUNCTION_SILU : FUNCTION_GELU, gate != NULL},
-                     .activation = activation});
-    add_to_residual(pass, MLP_OUT, pass->modules->down, shape->mlp_bias);
-}
-
-/* Returns the table of embeddings. */
-static int embed(struct pass *pass)
-{
-    const struct model_shape *shape = pass->shape;
-    struct builder *builder = &pass->builder;
     float spread = shape->tied ? 1 / sqrtf((float)shape->width) : 1;
-    struct op_embed op = {
-        .table = builder_table(builder, pass->modules->embeddings, shape->n_vocab, spread),
-        .positions = PLAN_NONE,
-    };
+    struct linear table =
+        builder_embed(&pass->builder, pass->modules->embeddings, shape->n_vocab, shape->width,
+                      spread, pass->residual, pass->modules->positions);
 
-    if (pass->modules->positions)
-        op.positions =
-            builder_table(builder, pass->modules->positions, shape->context_length, spread);
-    plan_add_op(pass->plan, (struct op){OP_EMBED, PLAN_NONE, buffer(pass, RESIDUAL, shape->width),
-                                        .embed = op});
-    return op.table;
+    pass_scale(pass, pass->residual, shape->embedding_scale);
+    if (shape->layer_input_width > 0)
+        embed_layer_inputs(pass);
+    return table;
 }
 
-static void head(struct pass *pass, int embeddings)
+static void head(struct pass *pass, struct linear embeddings)
 {
-    struct op_matmul op = {.matrix = embeddings, .bias = PLAN_NONE};
+    const struct model_shape *shape = pass->shape;
+    int picked = pass_buffer(pass, PICKED, shape->width);
+    int normed = pass_buffer(pass, PICKED_NORMED, shape->width);
+    int logits = pass_buffer(pass, LOGITS, shape->n_labels ? shape->n_labels : shape->n_vocab);
 
-    if (!pass->shape->tied) {
-        struct linear linear = reader(pass, FORWARD_HEAD, pass->shape->n_vocab, false);
-
-        op = builder_matmul(&pass->builder, &linear, 1);
-    }
-    emit(pass, LOGITS, pass->shape->n_vocab, PICKED_NORMED,
-         (struct op){.kind = OP_MATMUL, .matmul = op});
+    plan_add_op(pass->plan, (struct op){OP_GATHER, pass->residual, picked});
+    pass_norm(pass, normed, picked, pass->modules->final_norm);
+    builder_head(&pass->builder, embeddings, normed, logits);
+    if (shape->n_labels == 0)
+        pass_scale(pass, logits, shape->logit_scale);
+    if (shape->n_labels == 0 && shape->logit_cap > 0)
+        pass_mix(pass, logits, logits, MIX_CAP, 0, shape->logit_cap);
+    plan_add_op(pass->plan, (struct op){OP_PICK, logits, PLAN_NONE});
 }
 
 static void forward(struct pass *pass)
 {
-    const struct model_shape *shape = pass->shape;
-    int embeddings = embed(pass);
+    struct linear embeddings = embed(pass);
 
-    for (int layer = 0; layer < shape->n_layers && !pass->builder.failed; layer++) {
-        pass->builder.layer = layer;
-        norm(pass, NORMED, RESIDUAL, pass->modules->mixer_norm);
-        if (shape->layers[layer] == LAYER_RECURRENT)
-            recurrence(pass);
-        else
-            attention(pass, layer);
-        norm(pass, NORMED, RESIDUAL, pass->modules->mlp_norm);
-        mlp(pass);
+    for (int i = 0; i < pass->shape->n_layers && !pass->builder.failed; i++) {
+        pass->builder.layer = i;
+        layer(pass, i);
     }
     pass->builder.layer = PLAN_NONE;
-    emit(pass, PICKED, shape->width, RESIDUAL, (struct op){.kind = OP_GATHER});
-    norm(pass, PICKED_NORMED, PICKED, pass->modules->final_norm);
     head(pass, embeddings);
-    plan_add_op(pass->plan, (struct op){OP_PICK, pass->buffers[LOGITS], PLAN_NONE});
 }
 
-static void set_shared_sizes(struct plan *plan, const struct model_shape *shape)
+/* The RoPE of the layers of KIND. Its n_rotary is 0 if they have none, or share that of others. */
+static struct rope rope_of(const struct model_shape *shape, enum layer_kind kind)
 {
-    int n_pairs = shape->rope.n_rotary / 2;
+    const struct layer *layer = shape_find_layer(shape, kind);
+    struct rope rope = kind == LAYER_WINDOWED ? shape->window_rope : shape->rope;
 
-    plan->n_vocab = shape->n_vocab;
-    plan->recurrence = shape->recurrence;
-    plan->attention = (struct plan_attention){
-        .n_heads = shape->n_heads,
-        .n_kv_heads = shape->n_kv_heads,
-        .head_dim = shape->head_dim,
-        .n_rotary = shape->rope.n_rotary,
-        .frequencies = PLAN_NONE,
-        .rotary_scale = (float)shape->rope.scale,
-    };
-    if (n_pairs > 0) {
-        float *frequencies = xcalloc((size_t)n_pairs, sizeof *frequencies);
+    if (shape->family->rope_by_kind)
+        rope.n_rotary = layer ? shape_head_dim(shape, layer) / 2 * 2 : 0;
+    return rope;
+}
 
-        rope_frequencies(frequencies, &shape->rope);
-        plan->attention.frequencies = plan_take_vector(plan, frequencies, n_pairs);
-        plan_add_rotation(plan, (struct plan_rotation){2 * n_pairs, plan->attention.frequencies,
-                                                       (float)shape->rope.scale});
-    }
+static int add_rotation(struct pass *pass, enum layer_kind kind)
+{
+    struct rope rope = rope_of(pass->shape, kind);
+
+    if (rope.n_rotary == 0)
+        return PLAN_NONE;
+
+    int vector = pass_constant(pass, rope.n_rotary / 2, 0);
+    rope_frequencies(pass->plan->vectors[vector].values, &rope);
+    return plan_add_rotation(pass->plan,
+                             (struct plan_rotation){rope.n_rotary, vector, (float)rope.scale});
 }
 
 int forward_build(struct plan *out, const struct model_shape *shape, tensor_finder *find,
@@ -313,9 +180,29 @@ int forward_build(struct plan *out, const struct model_shape *shape, tensor_find
         .modules = shape->family->modules,
     };
 
-    for (int role = 0; role < N_ROLES; role++)
-        pass.buffers[role] = PLAN_NONE;
-    set_shared_sizes(out, shape);
+    out->n_vocab = shape->n_vocab;
+    out->recurrence = shape->recurrence;
+    pass.residual = pass_buffer(&pass, RESIDUAL, shape->width);
+    pass.rotations[LAYER_FULL] = add_rotation(&pass, LAYER_FULL);
+    pass.rotations[LAYER_WINDOWED] = shape->family->rope_by_kind
+                                         ? add_rotation(&pass, LAYER_WINDOWED)
+                                         : pass.rotations[LAYER_FULL];
     forward(&pass);
+    free(pass.buffers);
+    out->attention = (struct plan_attention){
+        out->n_caches,           shape->n_heads,
+        shape->n_kv_heads,       shape->head_dim,
+        shape->rope.n_rotary,    out->n_rotations ? out->rotations->frequencies : PLAN_NONE,
+        (float)shape->rope.scale};
     return pass.builder.failed ? -1 : 0;
+}
+
+void forward_fit_length(struct plan *plan, const struct model_shape *shape, int max_seq_len)
+{
+    struct rope rope = shape->rope;
+
+    if (rope.kind != ROPE_LONG)
+        return;
+    rope.is_long = max_seq_len > rope.original_context;
+    rope_frequencies(plan->vectors[plan->rotations[0].frequencies].values, &rope);
 }

@@ -32,4 +32,8 @@ typedef int tensor_finder(struct matrix_part *out, void *source, const struct te
 int forward_build(struct plan *out, const struct model_shape *shape, tensor_finder *find,
                   void *source, struct error *err);
 
+/* Makes PLAN suit sequences of up to MAX_SEQ_LEN tokens, and not of the whole context. Only the
+ * frequencies of longrope depend on that. */
+void forward_fit_length(struct plan *plan, const struct model_shape *shape, int max_seq_len);
+
 #endif

@@ -37,6 +37,55 @@ static const struct preset {
            "'num_key_value_heads': 2, 'head_dim': 24, 'rope_theta': 10000, "
            "'full_attention_interval': 2, 'linear_num_key_heads': 2, 'linear_num_value_heads': 4, "
            "'linear_key_head_dim': 20, 'linear_value_head_dim': 18, 'linear_conv_kernel_dim': 4"},
+    {"gpt_neox", "gpt_neox", 2,
+     SMALL "'layer_norm_eps': 1e-5, 'hidden_size': 48, 'intermediate_size': 85, "
+           "'num_attention_heads': 3"},
+    {"olmo3", "olmo3", 4,
+     SMALL "'hidden_size': 42, 'intermediate_size': 59, 'num_attention_heads': 3, "
+           "'num_key_value_heads': 1, 'rope_theta': 10000, 'sliding_window': 21"},
+    {"ministral3", "ministral3", 2,
+     SMALL "'hidden_size': 38, 'intermediate_size': 51, 'num_attention_heads': 2, 'head_dim': 16, "
+           "'rope_parameters': {'rope_theta': 10000, 'llama_4_scaling_beta': 0.3, "
+           "'original_max_position_embeddings': 11}"},
+    {"smollm3", "smollm3", 2,
+     SMALL "'hidden_size': 36, 'intermediate_size': 49, 'num_attention_heads': 2, "
+           "'rope_theta': 10000, 'no_rope_layer_interval': 2"},
+    {"gemma2", "gemma2", 2,
+     SMALL
+     "'hidden_size': 46, 'intermediate_size': 77, 'num_attention_heads': 4, "
+     "'num_key_value_heads': 2, 'head_dim': 20, 'rope_theta': 10000, 'sliding_window': 29, "
+     "'query_pre_attn_scalar': 16, 'attn_logit_softcapping': 2, 'final_logit_softcapping': 3"},
+    {"gemma4", "gemma4_text", 4,
+     SMALL "'hidden_size': 41, 'intermediate_size': 47, 'num_attention_heads': 4, "
+           "'num_key_value_heads': 2, 'head_dim': 8, 'global_head_dim': 16, 'sliding_window': 19, "
+           "'attention_k_eq_v': true, 'num_global_key_value_heads': 1, 'num_kv_shared_layers': 2, "
+           "'layer_types': ['sliding_attention', 'full_attention', 'sliding_attention', "
+           "'full_attention'], 'use_double_wide_mlp': true, 'hidden_size_per_layer_input': 13, "
+           "'vocab_size_per_layer_input': 331, 'enable_moe_block': true, 'num_experts': 5, "
+           "'top_k_experts': 2, 'moe_intermediate_size': 21"},
+    {"granitemoe", "granitemoe", 2,
+     SMALL "'hidden_size': 48, 'intermediate_size': 35, 'num_attention_heads': 4, "
+           "'rope_theta': 10000, 'num_local_experts': 7, 'num_experts_per_tok': 3, "
+           "'embedding_multiplier': 1.5, 'residual_multiplier': 0.6, 'attention_multiplier': 0.2, "
+           "'logits_scaling': 0.8"},
+    {"olmoe", "olmoe", 2,
+     SMALL "'hidden_size': 30, 'intermediate_size': 17, 'num_attention_heads': 3, "
+           "'rope_theta': 10000, 'num_experts': 37, 'num_experts_per_tok': 4"},
+    {"qwen3_5_moe", "qwen3_5_moe_text", 2,
+     SMALL "'hidden_size': 39, 'num_attention_heads': 2, 'num_key_value_heads': 1, 'head_dim': 16, "
+           "'rope_theta': 10000, 'full_attention_interval': 2, 'linear_num_key_heads': 1, "
+           "'linear_num_value_heads': 2, 'linear_key_head_dim': 12, 'linear_value_head_dim': 10, "
+           "'linear_conv_kernel_dim': 4, 'num_experts': 6, 'num_experts_per_tok': 2, "
+           "'moe_intermediate_size': 25, 'shared_expert_intermediate_size': 33"},
+    {"glm4_moe", "glm4_moe", 2,
+     SMALL "'hidden_size': 43, 'intermediate_size': 55, 'num_attention_heads': 2, 'head_dim': 16, "
+           "'rope_theta': 10000, 'attention_bias': true, 'use_qk_norm': true, "
+           "'n_routed_experts': 12, 'num_experts_per_tok': 3, 'n_group': 4, 'topk_group': 2, "
+           "'moe_intermediate_size': 19, 'routed_scaling_factor': 1.5"},
+    {"gpt_oss", "gpt_oss", 2,
+     SMALL "'hidden_size': 50, 'intermediate_size': 27, 'num_attention_heads': 4, "
+           "'num_key_value_heads': 2, 'head_dim': 12, 'rope_theta': 150000, 'sliding_window': 17, "
+           "'num_local_experts': 4, 'num_experts_per_tok': 2, 'swiglu_limit': 1.25"},
     {"smollm2-135m", "llama", 30,
      "'vocab_size': 49152, 'max_position_embeddings': 8192, 'rms_norm_eps': 1e-5, "
      "'hidden_size': 576, 'intermediate_size': 1536, 'num_attention_heads': 9, "

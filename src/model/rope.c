@@ -39,6 +39,11 @@ double rope_yarn_scale(double factor, double strength)
     return factor <= 1 ? 1 : 0.1 * strength * ieee_log(factor) + 1;
 }
 
+double rope_long_scale(double factor, double original_context)
+{
+    return factor <= 1 ? 1 : sqrt(1 + ieee_log(factor) / ieee_log(fmax(original_context, 2)));
+}
+
 static float llama3_frequency(const struct rope *rope, float frequency)
 {
     float wavelength = 1 / frequency * (float)TWO_PI;
@@ -88,6 +93,11 @@ void rope_frequencies(float *out, const struct rope *rope)
             out[pair] = yarn_frequency(rope, pair, period);
         else if (rope->kind == ROPE_LLAMA3)
             out[pair] = llama3_frequency(rope, 1 / period);
+        else if (rope->kind == ROPE_LONG)
+            out[pair] =
+                1 / ((rope->is_long ? rope->long_factors : rope->short_factors)[pair] * period);
+        else if (rope->kind == ROPE_PROPORTIONAL && pair >= (int)(rope->share * rope->n_rotary / 2))
+            out[pair] = 0;
         else
             out[pair] = 1 / period / (float)rope->factor;
     }

@@ -2,10 +2,10 @@
 #ifndef ALIGN_MODEL_ROPE_CONFIG_H
 #define ALIGN_MODEL_ROPE_CONFIG_H
 
-#include "format/json.h"
+#include "model/fields.h"
 #include "model/shape.h"
 
-/* Sets the `rope` of SHAPE, which has its family and sizes. Yarn may lengthen its context. */
-int rope_config_read(struct model_shape *shape, const struct json *config, struct error *err);
+/* Sets the RoPE of SHAPE, which has its sizes and layers. Yarn may lengthen its context. */
+int rope_config_read(struct model_shape *shape, struct fields *config);
 
 #endif

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* A tensor draws its values from a palette, which is many times faster than making each anew. */
 enum {
@@ -12,7 +13,8 @@ enum {
 };
 
 enum {
-    MINIATURE_WINDOW = 24
+    MINIATURE_WINDOW = 24,
+    MINIATURE_EXPERTS = 8
 };
 
 /* SplitMix64. */
@@ -117,13 +119,52 @@ void synthetic_free(struct synthetic *model)
     free(model);
 }
 
-/* Keeps at most two of *N_GROUPS, each with as many of *N_MEMBERS as before. */
-static void keep_two_groups(int *n_members, int *n_groups)
+static int common_divisor(int a, int b)
 {
-    if (*n_groups > 2) {
-        *n_members = *n_members / *n_groups * 2;
-        *n_groups = 2;
-    }
+    return b == 0 ? a : common_divisor(b, a % b);
+}
+
+/* COUNT is made of N_GROUPS equal groups. Returns that of two of them at most. */
+static int two_groups(int count, int n_groups)
+{
+    return n_groups > 2 ? count / n_groups * 2 : count;
+}
+
+static void keep_few_heads(struct model_shape *shape)
+{
+    struct plan_recurrence *recurrence = &shape->recurrence;
+    int n_groups = shape->n_kv_heads;
+
+    for (int i = 0; i < shape->n_layers; i++)
+        n_groups = common_divisor(n_groups, shape->layers[i].n_kv_heads);
+    for (int i = 0; i < shape->n_layers; i++)
+        shape->layers[i].n_kv_heads = two_groups(shape->layers[i].n_kv_heads, n_groups);
+    shape->n_heads = two_groups(shape->n_heads, n_groups);
+    shape->n_kv_heads = two_groups(shape->n_kv_heads, n_groups);
+    recurrence->n_value_heads = two_groups(recurrence->n_value_heads, recurrence->n_key_heads);
+    recurrence->n_key_heads = MIN(recurrence->n_key_heads, 2);
+}
+
+static bool has_layer_like(const struct model_shape *shape, const struct layer *other)
+{
+    for (const struct layer *layer = shape->layers; layer < shape->layers + shape->n_layers;
+         layer++)
+        if (layer->kind == other->kind && layer->unrotated == other->unrotated &&
+            layer->borrows == other->borrows && layer->has_experts == other->has_experts)
+            return true;
+    return false;
+}
+
+static void keep_few_layers(struct model_shape *shape)
+{
+    int n_layers = shape->n_layers;
+
+    shape->n_layers = 0;
+    for (int i = 0; i < n_layers; i++)
+        if (!has_layer_like(shape, &shape->layers[i]))
+            shape->layers[shape->n_layers++] = shape->layers[i];
+    if (shape->n_layers == 1)
+        shape->layers[shape->n_layers++] = shape->layers[0];
 }
 
 /* At most LIMIT and a little, with the same remainder over every tile size up to 64. */
@@ -132,23 +173,41 @@ static int shrink(int size, int limit)
     return size <= limit ? size : limit + size % 64;
 }
 
+static void keep_few_experts(struct model_experts *experts)
+{
+    experts->n = MIN(experts->n, MINIATURE_EXPERTS);
+    experts->n_chosen = MIN(experts->n_chosen, MINIATURE_EXPERTS / 2 - 1);
+    experts->width = shrink(experts->width, 64);
+    experts->shared_width = shrink(experts->shared_width, 64);
+    if (experts->n_groups > 1) {
+        experts->n = MINIATURE_EXPERTS;
+        experts->n_groups = 4;
+        experts->n_open_groups = 2;
+    }
+}
+
+/* Scalars that suit trained weights would drown random ones, or make attention chaotic. */
+static void soften_scalars(struct model_shape *shape)
+{
+    shape->embedding_scale = fminf(shape->embedding_scale, 2);
+    shape->update_scale = fmaxf(shape->update_scale, 0.75F);
+    shape->logit_scale = fmaxf(shape->logit_scale, 0.75F);
+    shape->score_scale = 0;
+    shape->query_period = MIN(shape->query_period, MINIATURE_WINDOW);
+}
+
 void synthetic_miniature(struct model_shape *out, const struct model_shape *shape)
 {
-    struct model_shape small = *shape;
-
-    small.n_vocab = shrink(shape->n_vocab, 1152);
-    small.width = shrink(shape->width, 128);
-    small.mlp_width = shrink(shape->mlp_width, 192);
-    small.context_length = 1024;
-    small.window = shape->window > 0 ? MINIATURE_WINDOW : 0;
-    keep_two_groups(&small.n_heads, &small.n_kv_heads);
-    keep_two_groups(&small.recurrence.n_value_heads, &small.recurrence.n_key_heads);
-
-    small.n_layers = 0;
-    for (int i = 0; i < shape->n_layers; i++)
-        if (!memchr(small.layers, shape->layers[i], (size_t)small.n_layers))
-            small.layers[small.n_layers++] = shape->layers[i];
-    if (small.n_layers == 1)
-        small.layers[small.n_layers++] = small.layers[0];
-    *out = small;
+    *out = *shape;
+    out->n_vocab = shrink(out->n_vocab, 1152);
+    out->width = shrink(out->width, 128);
+    out->mlp_width = shrink(out->mlp_width, 192);
+    out->layer_input_width = shrink(out->layer_input_width, 64);
+    out->layer_input_vocab = out->n_vocab;
+    out->context_length = 1024;
+    out->window = out->window > 0 ? MINIATURE_WINDOW : 0;
+    keep_few_heads(out);
+    keep_few_layers(out);
+    keep_few_experts(&out->experts);
+    soften_scalars(out);
 }

@@ -16,11 +16,11 @@
 #include "base/arena.h"
 #include "model/forward.h"
 
-/* The small presets come first: "llama", "mistral", "qwen2", "qwen3", "gpt2" and "qwen3_5", with
- * odd sizes and a context of 2,048. Then the shapes of published models: "smollm2-135m",
- * "mistral-7b", "qwen3-8b" and "qwen3.5-0.8b". */
+/* The small presets come first. They are named for their families, have odd sizes and a context of
+ * 2,048, and between them have every feature. The shapes of published models follow. */
 enum {
-    SYNTHETIC_N_SMALL_PRESETS = 6
+    SYNTHETIC_N_SMALL_PRESETS = 6, /* superseded by the next */
+    SYNTHETIC_N_FAMILY_PRESETS = 17
 };
 
 /* NULL past the last. */
@@ -33,7 +33,8 @@ int synthetic_preset(struct model_shape *out, const char *name, int n_layers, st
 int synthetic_preset_config(char **out, const char *name, int n_layers, struct error *err);
 
 /* A small model that takes the same paths through a backend as SHAPE does: its features, head
- * sizes and queries for each KV head, with one layer of each kind, two at least. A window is 24. */
+ * sizes and queries for each KV head, with one layer of each sort, two at least. A window is 24,
+ * and there are 8 experts at most. */
 void synthetic_miniature(struct model_shape *out, const struct model_shape *shape);
 
 struct synthetic {

@@ -131,7 +131,7 @@ static struct model_shape heads(int n_heads, int n_kv_heads, int head_dim, int w
     shape.n_kv_heads = n_kv_heads;
     shape.head_dim = shape.rope.n_rotary = head_dim;
     shape.window = window;
-    shape.layers[0] = window > 0 ? LAYER_WINDOWED : LAYER_FULL;
+    shape.layers[0].kind = window > 0 ? LAYER_WINDOWED : LAYER_FULL;
     return shape;
 }
 
@@ -147,7 +147,7 @@ TEST(splitting_serves_layers_with_different_windows)
 {
     struct model_shape shape = heads(1, 1, 16, 2);
 
-    shape.layers[shape.n_layers++] = LAYER_FULL;
+    shape.layers[shape.n_layers++] = (struct layer){LAYER_FULL};
     check_model(tensor, shape, DTYPE_BF16, 1, long_lengths + 1);
 }
 
@@ -178,7 +178,7 @@ static void check_published_shapes(struct backend_options options)
     for (int i = SYNTHETIC_N_SMALL_PRESETS; synthetic_preset_name(i); i++) {
         struct model_shape shape = preset(synthetic_preset_name(i), 0);
 
-        shape.n_layers = shape.layers[0] == LAYER_RECURRENT ? 4 : 1;
+        shape.n_layers = shape.layers[0].kind == LAYER_RECURRENT ? 4 : 1;
         check_model(options, shape, DTYPE_BF16, LENGTHS(real_lengths));
     }
 }
