@@ -90,6 +90,16 @@ struct backend_ops {
     int (*reserve_window)(struct backend *backend, int n_pages, struct error *err);
 };
 
+/* Sets the window, and the bytes of the pages and of a state, as load will. */
+static inline void backend_size_cache(struct backend_info *info, const struct plan *plan,
+                                      enum dtype kv_dtype)
+{
+    info->window = plan_window(plan);
+    info->page_bytes = PAGE_TOKENS * plan_pool_token_bytes(plan, false, kv_dtype);
+    info->window_page_bytes = PAGE_TOKENS * plan_pool_token_bytes(plan, true, kv_dtype);
+    info->state_bytes = plan_state_bytes(plan);
+}
+
 static inline void backend_close(struct backend *backend)
 {
     if (backend)
