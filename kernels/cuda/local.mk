@@ -32,15 +32,16 @@ NVCC_COMPILE = $(NVCC) $(NVCCFLAGS) -std=c++17 -I$(top_srcdir) \
 kernels/cuda/kernels.fatbin: kernels/cuda/kernels.cu $(cuda_kernel_inputs)
 	$(AM_V_GEN)$(NVCC_COMPILE) $(CUDA_GENCODE) --threads=2 --fatbin -o $@ kernels/cuda/kernels.cu
 
-# No kernel may spill registers or keep an array in local memory, on any target.
+# No kernel may spill registers or keep an array in local memory, on any target.  The checked image
+# is the real one, so that a later `make` need not compile it again.
 EXTRA_DIST += kernels/cuda/check-ptx.awk
-CLEANFILES += kernels/cuda/checked.fatbin kernels/cuda/checked.ptx
+CLEANFILES += kernels/cuda/checked.ptx
 .PHONY: check-kernels
 if HAVE_CUDA
 check-kernels: kernels/cuda/kernels.cu
-	$(NVCC_COMPILE) $(CUDA_GENCODE) --threads=2 --Werror=all-warnings \
-	  --ptxas-options=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error \
-	  --fatbin -o kernels/cuda/checked.fatbin kernels/cuda/kernels.cu
+	rm -f kernels/cuda/kernels.fatbin
+	$(MAKE) $(AM_MAKEFLAGS) kernels/cuda/kernels.fatbin NVCCFLAGS="$(NVCCFLAGS) --Werror=all-warnings \
+	  --ptxas-options=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error"
 	$(NVCC_COMPILE) -arch=sm_90 --ptx -o kernels/cuda/checked.ptx kernels/cuda/kernels.cu
 	$(AWK) -f $(srcdir)/kernels/cuda/check-ptx.awk kernels/cuda/checked.ptx
 else
