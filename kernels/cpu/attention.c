@@ -104,9 +104,12 @@ static void score(float *scores, const struct attend_tile *tile)
 }
 
 /* Turns a query's visible scores into weights, and clears its outputs. */
-static void weigh(struct partial *partial, float *scores, struct visible visible, float scale,
-                  int dim)
+static void weigh(struct partial *partial, float *scores, struct visible visible,
+                  const struct attend_tile *tile)
 {
+    float scale = tile->scale;
+    float cap = tile->cap;
+    int dim = tile->format.dim;
     int start = visible.first / EXACT_LANES * EXACT_LANES;
     int end = (visible.end + EXACT_LANES - 1) / EXACT_LANES * EXACT_LANES;
     vec largest = vec_splat(-INFINITY);
@@ -115,6 +118,8 @@ static void weigh(struct partial *partial, float *scores, struct visible visible
     for (int j = start; j < end; j += LANES) {
         vec s = vec_load(scores + j) * scale;
 
+        if (cap > 0.0F)
+            s = vec_soft_cap(s, cap);
         s = vec_within(s, visible.first - j, visible.end - j, -INFINITY);
         largest = vec_max(largest, s);
         vec_store(scores + j, s);
@@ -250,8 +255,7 @@ static void attend(const struct attend_tile *tile)
     score(scores, tile);
     for (int q = 0; q < tile->n_queries; q++)
         if (tile->visible[q].first < tile->visible[q].end)
-            weigh(partial_of(tile, q), scores + q * EXACT_ATTEND_CHUNK, tile->visible[q],
-                  tile->scale, tile->format.dim);
+            weigh(partial_of(tile, q), scores + q * EXACT_ATTEND_CHUNK, tile->visible[q], tile);
     mix_runs(tile, scores);
     fetch_rest(tile);
 }

@@ -31,14 +31,31 @@ enum strip_format {
     STRIP_F16,  /* for each two: [2][output] */
     STRIP_BF16, /* for each two: [output][2], so that a shift widens one and a mask the other */
     STRIP_INT8, /* for each PAIR_DEPTH: bf16 scales [output][2], then 16 slices [output][4] */
-    N_STRIP_FORMATS,
+
+    /* See struct coding. */
+    STRIP_E4M3,
+    STRIP_E2M1,
+    STRIP_U8,
+    STRIP_U4,
 };
 
-/* A few rows times one strip, over a range of k that starts at a multiple of PAIR_DEPTH. */
+/* A strip of codes is a run of half slices, of 16 bits for each output. Each block of k has a head
+ * and then its codes, two or four to a half, the lowest k in the lowest bits. A head is the scales,
+ * [output] in their own format, and then the zero points, if there are any. */
+struct coding {
+    enum strip_format format, scales;
+    int block; /* a multiple of 4 */
+    bool has_zeros;
+};
+
+/* A few rows times one strip, over a range of k that starts where a slice does, and under int8
+ * at a multiple of PAIR_DEPTH. */
 struct tile {
     int n_rows, depth;
+    int n_outputs;  /* any later ones of the strip may be left out */
     const char *in; /* floats, or quantized groups */
     size_t in_stride_bytes;
+    const int32_t *in_rows, *out_rows; /* [n_rows]: which rows of `in` and `out` they are */
     const char *weights;
     const float *sums; /* the chains so far, or NULL to start them */
     size_t sums_stride;
@@ -75,6 +92,14 @@ struct quant_kernels {
     void (*unpack)(float *out, const char *pairs, int output, int n);
 };
 
+struct code_kernels {
+    /* Fills OUT as a STRIP_F32 with the weights from K up to END, rounded up to a multiple of 4. */
+    void (*widen)(float *out, const char *strip, const struct coding *coding, int k, int end);
+
+    /* As in matmul_kernels, over whole strips. */
+    void (*stream)(const struct tile *tiles, int n_tiles, const struct coding *coding);
+};
+
 /* The orders are those of src/plan/plan.h. No row here needs padding, and OUT may be an input. */
 struct row_kernels {
     /* BIAS may be NULL. */
@@ -82,7 +107,21 @@ struct row_kernels {
                  float epsilon, bool centred);
     void (*silu_times)(float *out, const float *gate, const float *up, int n);
     void (*sigmoid_times)(float *out, const float *gate, const float *up, int n);
-    void (*gelu)(float *out, const float *in, int n);
+    void (*clamped_times)(float *out, const float *gate, const float *up, int n, float slope,
+                          float limit);
+
+    /* UP may be NULL. */
+    void (*gelu_times)(float *out, const float *gate, const float *up, int n, bool erf);
+
+    /* IN * SCALAR, then + ADDEND unless that is NULL; and the same with a factor for each value,
+     * where FACTORS may be NULL too. */
+    void (*scale)(float *out, const float *in, float scalar, const float *addend, int n);
+    void (*times)(float *out, const float *in, const float *factors, const float *addend, int n);
+    void (*soft_cap)(float *out, const float *in, float cap, int n);
+
+    /* The chain of N_ROWS WEIGHTS and as many ROWS, then + ADDEND unless that is NULL. */
+    void (*combine)(float *out, const float *weights, const float *rows, size_t stride, int n_rows,
+                    const float *addend, int n);
 
     /* A rotation is N_PAIRS cosines, then as many sines. */
     void (*rotation)(float *out, int32_t position, const float *frequencies, int n_pairs,
@@ -111,7 +150,7 @@ struct visible {
 /* A few queries against one chunk. Neither end of `visible` falls from a query to the next. */
 struct attend_tile {
     struct block_format format;
-    float scale;
+    float scale, cap; /* a cap of 0 is none */
     int n_queries;
     const float *queries; /* [query][dim] */
     const struct visible *visible;
@@ -195,6 +234,7 @@ struct cpu_kernels {
     int strip_outputs;                   /* a multiple of LINE_FLOATS */
     const struct matmul_kernels *matmul; /* [STRIP_INT8], by format */
     const struct quant_kernels *quant;
+    const struct code_kernels *codes;
     const struct row_kernels *rows;
     const struct attention_kernels *attention;
     const struct recurrence_kernels *recurrence;
@@ -205,12 +245,36 @@ struct cpu_kernels {
 /* A build has the first, and those of its architecture. */
 extern const struct cpu_kernels kernels_generic, kernels_avx2, kernels_avx512, kernels_neon;
 
-/* The slices of a strip up to depth K, which is its whole depth or a multiple of PAIR_DEPTH. */
+/* The slices of a strip without codes up to depth K, its whole depth or where a tile may start. */
 static inline size_t strip_slices(enum strip_format format, size_t k)
 {
     if (format == STRIP_INT8)
         return (k + PAIR_DEPTH - 1) / PAIR_DEPTH * (1 + PAIR_DEPTH / 4);
     return format == STRIP_F32 ? k : (k + 1) / 2;
+}
+
+static inline bool strip_has_codes(enum strip_format format)
+{
+    return format > STRIP_INT8;
+}
+
+static inline int strip_codes_per_half(enum strip_format format)
+{
+    return format == STRIP_E4M3 || format == STRIP_U8 ? 2 : 4;
+}
+
+static inline size_t coding_head_halves(const struct coding *coding)
+{
+    return (coding->scales == STRIP_F32 ? 2 : 1) + coding->has_zeros;
+}
+
+/* The half slices of a strip up to depth K. */
+static inline size_t coding_halves(const struct coding *coding, unsigned k)
+{
+    unsigned n_blocks = (k + coding->block - 1) / coding->block;
+    unsigned n_codes = strip_codes_per_half(coding->format);
+
+    return n_blocks * coding_head_halves(coding) + (k + n_codes - 1) / n_codes;
 }
 
 /* The keys of a block, or its values. */

@@ -4,6 +4,7 @@ CPU_KERNELS = kernels/cpu/kernels.h kernels/cpu/table.c
 CPU_KERNELS += kernels/cpu/vec.h kernels/cpu/vec_math.h kernels/cpu/tile.h
 CPU_KERNELS += kernels/cpu/attention.c
 CPU_KERNELS += kernels/cpu/ceilings.c
+CPU_KERNELS += kernels/cpu/codes.c
 CPU_KERNELS += kernels/cpu/logits.c
 CPU_KERNELS += kernels/cpu/matmul.c
 CPU_KERNELS += kernels/cpu/quant.c

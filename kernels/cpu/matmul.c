@@ -27,10 +27,10 @@ VEC_FN void multiply_rows(int n_rows, const struct tile *tile, enum strip_format
     int n_vecs = tile_vecs(n_rows, TILE_VECS, STRIP_VECS);
     int n_slices = (int)strip_slices(format, 2);
     size_t even_depth = tile->depth & ~1;
-    struct factors in = factors_at(tile->in, tile->in_stride_bytes, n_rows);
+    struct factors in = factors_of(tile, n_rows);
     struct pacer pacer = pacer_start(tile);
 
-    for (int first = 0; first < STRIP_OUTPUTS; first += n_vecs * LANES) {
+    for (int first = 0; first < tile->n_outputs; first += n_vecs * LANES) {
         const char *slice = tile->weights + first * (format == STRIP_F16 ? 2 : 4);
         struct sums sums;
 
@@ -49,7 +49,7 @@ VEC_FN void multiply_rows(int n_rows, const struct tile *tile, enum strip_format
 VEC_FN void stream_strips(int n_tiles, const struct tile *tiles, enum strip_format format)
 {
     size_t depth = tiles->depth;
-    struct factors in = factors_at(tiles->in, 0, 1);
+    struct factors in = factors_of(tiles, 1);
     struct sums sums[MAX_STREAMS];
 
     UNROLLED

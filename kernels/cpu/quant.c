@@ -117,17 +117,17 @@ VEC_FN int_vec splat_word(const void *from)
     return (int_vec){0} + word;
 }
 
-VEC_FN const struct group *group_of(const char *in, size_t stride_bytes, int row)
+VEC_FN const struct group *group_of(const struct factors *in, size_t k, int row)
 {
-    return (const struct group *)(in + row * stride_bytes);
+    return (const struct group *)in->row[row] + k / QUANT_GROUP;
 }
 
-VEC_FN void dots_start(struct dots *dots, const char *in, size_t stride_bytes, int n_rows,
+VEC_FN void dots_start(struct dots *dots, const struct factors *in, size_t k, int n_rows,
                        int n_vecs)
 {
     UNROLLED
     for (int r = 0; r < n_rows; r++) {
-        int32_t start = group_of(in, stride_bytes, r)->start;
+        int32_t start = group_of(in, k, r)->start;
 
         UNROLLED
         for (int v = 0; v < n_vecs; v++)
@@ -136,12 +136,12 @@ VEC_FN void dots_start(struct dots *dots, const char *in, size_t stride_bytes, i
 }
 
 /* Adds the four values of k in slice I of a group. */
-VEC_FN void dots_link(struct dots *dots, const char *in, size_t stride_bytes, const char *slices,
+VEC_FN void dots_link(struct dots *dots, const struct factors *in, size_t k, const char *slices,
                       size_t i, int n_rows, int n_vecs)
 {
     UNROLLED
     for (int r = 0; r < n_rows; r++) {
-        const struct group *group = group_of(in, stride_bytes, r);
+        const struct group *group = group_of(in, k, r);
         int_vec values = splat_word(group->bytes + 4 * i);
         int_vec signs = splat_word(group->bytes + sizeof group->bytes - QUANT_GROUP + 4 * i);
 
@@ -154,47 +154,45 @@ VEC_FN void dots_link(struct dots *dots, const char *in, size_t stride_bytes, co
     }
 }
 
-/* As quant_fold, for the first or the SECOND group of the pair whose scales are at PAIR. */
-VEC_FN void dots_fold(struct sums *sums, const struct dots *dots, const char *in,
-                      size_t stride_bytes, const char *pair, unsigned second, int n_rows,
-                      int n_vecs)
+/* As quant_fold, for the group at K, in the pair whose scales are at PAIR. */
+VEC_FN void dots_fold(struct sums *sums, const struct dots *dots, const struct factors *in,
+                      size_t k, const char *pair, int n_rows, int n_vecs)
 {
     UNROLLED
     for (int v = 0; v < n_vecs; v++) {
-        vec scales = (vec)((bit_vec)vec_load(pair + v * VEC_BYTES) >> (16 * second) << 16);
+        vec scales =
+            (vec)((bit_vec)vec_load(pair + v * VEC_BYTES) >> (k / QUANT_GROUP % 2 * 16) << 16);
 
         UNROLLED
         for (int r = 0; r < n_rows; r++)
             sums->at[r][v] = vec_fma(__builtin_convertvector(dots->at[r][v], vec),
-                                     scales * group_of(in, stride_bytes, r)->scale, sums->at[r][v]);
+                                     scales * group_of(in, k, r)->scale, sums->at[r][v]);
     }
 }
 
 /* Adds the group at K to the sums of the outputs from FIRST on. */
-VEC_FN void add_group(struct sums *sums, struct pacer *pacer, const struct tile *tile, int first,
-                      size_t k, int n_rows)
+VEC_FN void add_group(struct sums *sums, struct pacer *pacer, const struct tile *tile,
+                      const struct factors *in, int first, size_t k, int n_rows)
 {
-    size_t stride_bytes = tile->in_stride_bytes;
-    const char *in = tile->in + k / QUANT_GROUP * sizeof(struct group);
     const char *weights = tile->weights + 4 * first;
     const char *slices = weights + weights_offset(k);
     struct dots dots;
 
-    dots_start(&dots, in, stride_bytes, n_rows, QUANT_VECS);
+    dots_start(&dots, in, k, n_rows, QUANT_VECS);
 #pragma GCC unroll 1
     for (size_t i = 0; i < GROUP_SLICES; i++) {
         if (n_rows == 1)
             prefetch_close(slices + i * SLICE_BYTES, QUANT_VECS * VEC_BYTES);
         pacer_step(pacer, QUANT_VECS / LINE_VECS, n_rows);
-        dots_link(&dots, in, stride_bytes, slices, i, n_rows, QUANT_VECS);
+        dots_link(&dots, in, k, slices, i, n_rows, QUANT_VECS);
     }
-    dots_fold(sums, &dots, in, stride_bytes, weights + k / PAIR_DEPTH * PAIR_BYTES,
-              k / QUANT_GROUP % 2, n_rows, QUANT_VECS);
+    dots_fold(sums, &dots, in, k, weights + k / PAIR_DEPTH * PAIR_BYTES, n_rows, QUANT_VECS);
 }
 
 VEC_FN void multiply_tiles(int n_rows, const struct tile *tiles, int n_tiles)
 {
     size_t depth = tiles->depth;
+    struct factors in = factors_of(tiles, n_rows);
     struct pacer pacer = pacer_start(tiles);
 
     for (int first = 0; first < STRIP_OUTPUTS; first += QUANT_VECS * LANES) {
@@ -206,7 +204,7 @@ VEC_FN void multiply_tiles(int n_rows, const struct tile *tiles, int n_tiles)
         for (size_t k = 0; k < depth; k += QUANT_GROUP) {
             UNROLLED
             for (int t = 0; t < n_tiles; t++)
-                add_group(&sums[t], &pacer, &tiles[t], first, k, n_rows);
+                add_group(&sums[t], &pacer, &tiles[t], &in, first, k, n_rows);
         }
         UNROLLED
         for (int t = 0; t < n_tiles; t++)

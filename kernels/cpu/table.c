@@ -6,6 +6,7 @@ const struct cpu_kernels OF_SET(kernels) = {
     .strip_outputs = STRIP_OUTPUTS,
     .matmul = OF_SET(matmul),
     .quant = &OF_SET(quant),
+    .codes = &OF_SET(codes),
     .rows = &OF_SET(rows),
     .attention = &OF_SET(attention),
     .recurrence = &OF_SET(recurrence),

@@ -72,14 +72,11 @@ VEC_FN void sums_store(float *to, size_t stride, const struct sums *sums, int n_
     }
 }
 
-VEC_FN void sums_add(struct sums *sums, const float *from, size_t stride, int n_rows, int n_vecs)
+VEC_FN void sums_add(vec *row, const float *from, int n_vecs)
 {
     UNROLLED
-    for (int r = 0; r < n_rows; r++) {
-        UNROLLED
-        for (int v = 0; v < n_vecs; v++)
-            sums->at[r][v] += vec_load(from + r * stride + v * LANES);
-    }
+    for (int v = 0; v < n_vecs; v++)
+        row[v] += vec_load(from + v * LANES);
 }
 
 /* Where each row of a tile's factors starts. */
@@ -100,6 +97,16 @@ VEC_FN struct factors factors_at(const void *first, size_t stride_bytes, int n_r
         __asm__("" : "+r"(row));
         factors.row[r] = row;
     }
+    return factors;
+}
+
+VEC_FN struct factors factors_of(const struct tile *tile, int n_rows)
+{
+    struct factors factors;
+
+    UNROLLED
+    for (int r = 0; r < n_rows; r++)
+        factors.row[r] = tile->in + tile->in_rows[r] * tile->in_stride_bytes;
     return factors;
 }
 
@@ -160,11 +167,23 @@ VEC_FN void tile_start(struct sums *sums, const struct tile *tile, int first, in
 VEC_FN void tile_finish(const struct tile *tile, struct sums *sums, int first, int n_rows,
                         int n_vecs)
 {
-    if (tile->bias)
-        sums_add(sums, tile->bias + first, 0, n_rows, n_vecs);
-    if (tile->accumulate)
-        sums_add(sums, tile->out + first, tile->out_stride, n_rows, n_vecs);
-    sums_store(tile->out + first, tile->out_stride, sums, n_rows, n_vecs);
+    const float *bias = tile->bias;
+    bool accumulate = tile->accumulate;
+    float *out[MAX_TILE_ROWS];
+
+    UNROLLED
+    for (int r = 0; r < n_rows; r++)
+        out[r] = tile->out + tile->out_rows[r] * tile->out_stride + first;
+    UNROLLED
+    for (int r = 0; r < n_rows; r++) {
+        if (bias)
+            sums_add(sums->at[r], bias + first, n_vecs);
+        if (accumulate)
+            sums_add(sums->at[r], out[r], n_vecs);
+        UNROLLED
+        for (int v = 0; v < n_vecs; v++)
+            vec_store(out[r] + v * LANES, sums->at[r][v]);
+    }
 }
 
 #endif

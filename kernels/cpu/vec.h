@@ -69,6 +69,7 @@ enum {
 /* What each source file adds to its set's table. */
 extern const struct matmul_kernels OF_SET(matmul)[STRIP_INT8];
 extern const struct quant_kernels OF_SET(quant);
+extern const struct code_kernels OF_SET(codes);
 extern const struct row_kernels OF_SET(rows);
 extern const struct attention_kernels OF_SET(attention);
 extern const struct recurrence_kernels OF_SET(recurrence);

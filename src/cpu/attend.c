@@ -24,6 +24,7 @@ struct visit {
 struct attending {
     const struct machine *machine;
     const struct op *op;
+    const struct cache *cache;
     int group; /* query heads for each KV head */
     size_t partial_bytes;
 
@@ -40,10 +41,9 @@ struct desk {
     float *queries;        /* [query][dim] */
 };
 
-static size_t partial_bytes_of(const struct plan *plan)
+static size_t partial_bytes_of(const struct cache *cache)
 {
-    return sizeof(struct partial) +
-           size_round_up(plan->attention.head_dim, LINE_FLOATS) * sizeof(float);
+    return sizeof(struct partial) + size_round_up(cache->format.dim, LINE_FLOATS) * sizeof(float);
 }
 
 static struct partial *partial_at(const struct attending *job, char *partials, int index)
@@ -56,15 +56,16 @@ static const struct place *place_of(const struct attending *job, const struct bu
     return &job->machine->places[(bundle->first_query + i) / job->group];
 }
 
-/* Where query I of the bundle lies in BUFFER, after N_SKIPPED heads of another kind. */
-static float *head_of(const struct attending *job, const struct bundle *bundle, int i, int buffer,
-                      int n_skipped)
+static size_t head_number(const struct attending *job, const struct bundle *bundle, int i)
 {
-    int query = bundle->first_query + i;
-    size_t head = n_skipped + bundle->kv_head * job->group + query % job->group;
+    return (size_t)bundle->kv_head * job->group + (bundle->first_query + i) % job->group;
+}
 
-    return row_of(job->machine, buffer, query / job->group) +
-           head * job->machine->plan->attention.head_dim;
+/* Where query I of the bundle lies in BUFFER. */
+static float *head_of(const struct attending *job, const struct bundle *bundle, int i, int buffer)
+{
+    return row_of(job->machine, buffer, (bundle->first_query + i) / job->group) +
+           head_number(job, bundle, i) * job->cache->format.dim;
 }
 
 static struct desk desk_of(const struct attending *job, int thread)
@@ -77,10 +78,10 @@ static struct desk desk_of(const struct attending *job, int thread)
 
 static void gather_queries(float *out, const struct attending *job, const struct bundle *bundle)
 {
-    size_t dim = job->machine->plan->attention.head_dim;
+    size_t dim = job->cache->format.dim;
 
     for (int i = 0; i < bundle->n_queries; i++)
-        memcpy(out + i * dim, head_of(job, bundle, i, job->op->in, 0), dim * sizeof *out);
+        memcpy(out + i * dim, head_of(job, bundle, i, job->op->in), dim * sizeof *out);
 }
 
 static int slot_in_chunk(int position, int chunk)
@@ -95,7 +96,7 @@ static struct visible visible_to(const struct attending *job, const struct bundl
 {
     int position = place_of(job, bundle, i)->position;
 
-    return (struct visible){slot_in_chunk(first_visible(&job->op->attention, position), chunk),
+    return (struct visible){slot_in_chunk(cache_first_visible(job->cache, position), chunk),
                             slot_in_chunk(position + 1, chunk)};
 }
 
@@ -103,13 +104,14 @@ static struct visible visible_to(const struct attending *job, const struct bundl
 static struct visible list_blocks(const char *out[CHUNK_BLOCKS], const struct attending *job,
                                   const struct bundle *bundle, int chunk)
 {
-    const int32_t *pages = place_of(job, bundle, 0)->pages + chunk * CHUNK_BLOCKS;
+    const int32_t *pages =
+        cache_pages(job->cache, place_of(job, bundle, 0)->span) + chunk * CHUNK_BLOCKS;
     int end_slot = visible_to(job, bundle, bundle->n_queries - 1, chunk).end;
     struct visible range = {visible_to(job, bundle, 0, chunk).first / BLOCK_SLOTS,
                             (int)size_ceil_div(end_slot, BLOCK_SLOTS)};
 
     for (int i = range.first; i < range.end; i++)
-        out[i] = block_of(job->machine, pages[i], job->op->attention.layer, bundle->kv_head);
+        out[i] = cache_block(job->cache, pages[i], bundle->kv_head);
     return range;
 }
 
@@ -134,8 +136,9 @@ static void attend_chunk(char *partials, const struct attending *job, const stru
     struct visible visible[MAX_TILE_ROWS];
     struct visible next = list_next_blocks(ahead, job, bundle, chunk);
     struct attend_tile tile = {
-        .format = job->machine->cache.format,
+        .format = job->cache->format,
         .scale = job->op->attention.scale,
+        .cap = job->op->attention.cap,
         .visible = visible,
         .blocks = blocks,
         .ahead = ahead + next.first,
@@ -169,25 +172,30 @@ static void fold_chunk(char *running, const struct attending *job, const struct 
         struct visible visible = visible_to(job, bundle, i, chunk);
 
         if (visible.first < visible.end)
-            job->machine->kernels->attention->fold(partial_at(job, running, i),
-                                                   partial_at(job, partials, i),
-                                                   job->machine->plan->attention.head_dim);
+            job->machine->kernels->attention->fold(
+                partial_at(job, running, i), partial_at(job, partials, i), job->cache->format.dim);
     }
 }
 
 static void write_outputs(const struct attending *job, const struct bundle *bundle, char *running)
 {
     const struct cpu_kernels *kernels = job->machine->kernels;
-    const struct plan_attention *shape = &job->machine->plan->attention;
-    int before_gates = shape->n_heads + 2 * shape->n_kv_heads;
+    const struct op_attention *attention = &job->op->attention;
+    const float *sinks = weights_vector(&job->machine->weights, attention->sinks);
+    int dim = job->cache->format.dim;
 
     for (int i = 0; i < bundle->n_queries; i++) {
-        float *out = head_of(job, bundle, i, job->op->out, 0);
+        struct partial *sums = partial_at(job, running, i);
+        float *out = head_of(job, bundle, i, job->op->out);
 
-        kernels->attention->finish(out, partial_at(job, running, i), shape->head_dim);
-        if (job->op->attention.gated)
-            kernels->rows->sigmoid_times(out, head_of(job, bundle, i, job->op->in, before_gates),
-                                         out, shape->head_dim);
+        if (sinks)
+            sums->denominator = exact_add_sink(sums->denominator, sums->maximum,
+                                               sinks[head_number(job, bundle, i)]);
+        kernels->attention->finish(out, sums, dim);
+        if (attention->gated)
+            kernels->rows->sigmoid_times(
+                out, head_of(job, bundle, i, job->op->in) + first_gate(attention, job->cache), out,
+                dim);
     }
 }
 
@@ -237,7 +245,7 @@ static void add_bundle(struct attending *job, int kv_head, int first_query, int 
 
     *bundle = (struct bundle){kv_head, first_query, end_query - first_query};
 
-    int first = first_visible(&job->op->attention, place_of(job, bundle, 0)->position);
+    int first = cache_first_visible(job->cache, place_of(job, bundle, 0)->position);
     int last = place_of(job, bundle, bundle->n_queries - 1)->position;
 
     bundle->first_chunk = first / EXACT_ATTEND_CHUNK;
@@ -255,7 +263,7 @@ static void list_bundles(struct attending *job)
         int start = span->first_row * job->group;
         int end = start + span->n_rows * job->group;
 
-        for (int head = 0; head < job->machine->plan->attention.n_kv_heads; head++)
+        for (int head = 0; head < job->cache->n_kv_heads; head++)
             for (int first = start; first < end; first += BUNDLE_QUERIES)
                 add_bundle(job, head, first, (int)size_min(first + BUNDLE_QUERIES, end));
     }
@@ -278,11 +286,13 @@ static void list_visits(struct attending *job)
 
 void run_attend(const struct machine *machine, const struct op *op)
 {
+    const struct cache *cache = &machine->caches[op->attention.cache];
     struct attending job = {
         .machine = machine,
         .op = op,
-        .group = machine->plan->attention.n_heads / machine->plan->attention.n_kv_heads,
-        .partial_bytes = partial_bytes_of(machine->plan),
+        .cache = cache,
+        .group = op->attention.n_heads / cache->n_kv_heads,
+        .partial_bytes = partial_bytes_of(cache),
         .partials = machine->shared_scratch,
     };
 
@@ -296,15 +306,14 @@ void run_attend(const struct machine *machine, const struct op *op)
 
 struct scratch_need need_of_attend(const struct machine *machine, const struct op *op)
 {
-    const struct plan_attention *shape = &machine->plan->attention;
-    size_t partial_bytes = partial_bytes_of(machine->plan);
-    size_t n_bundles = (size_t)machine->limits.max_spans * shape->n_kv_heads +
-                       (size_t)machine->limits.max_rows * shape->n_heads / BUNDLE_QUERIES;
+    const struct cache *cache = &machine->caches[op->attention.cache];
+    size_t partial_bytes = partial_bytes_of(cache);
+    size_t n_bundles = (size_t)machine->limits.max_spans * cache->n_kv_heads +
+                       (size_t)machine->limits.max_rows * op->attention.n_heads / BUNDLE_QUERIES;
 
-    (void)op;
     return (struct scratch_need){
         .shared = SPLIT_PARTIALS * (partial_bytes + sizeof(struct visit)) +
                   n_bundles * sizeof(struct bundle),
-        .thread = BUNDLE_QUERIES * (2 * partial_bytes + shape->head_dim * sizeof(float)),
+        .thread = BUNDLE_QUERIES * (2 * partial_bytes + cache->format.dim * sizeof(float)),
     };
 }

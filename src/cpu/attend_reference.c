@@ -2,10 +2,11 @@
 #include "cpu/machine.h"
 
 struct query {
-    const struct machine *machine;
+    const struct cache *cache;
     const struct op_attention *attention;
     const struct place *place;
     const float *values;
+    const float *sink; /* or NULL */
     int kv_head;
     const char *blocks[CHUNK_BLOCKS]; /* of the chunk that it is at */
 };
@@ -13,14 +14,14 @@ struct query {
 static void find_blocks(struct query *query, int first, int end)
 {
     for (int page = first / PAGE_TOKENS; page * PAGE_TOKENS < end; page++)
-        query->blocks[page % CHUNK_BLOCKS] = block_of(query->machine, query->place->pages[page],
-                                                      query->attention->layer, query->kv_head);
+        query->blocks[page % CHUNK_BLOCKS] = cache_block(
+            query->cache, cache_pages(query->cache, query->place->span)[page], query->kv_head);
 }
 
 /* Dimension D of the key or the VALUE at POSITION. */
 static inline float cached(const struct query *query, size_t position, size_t d, bool value)
 {
-    struct block_format format = query->machine->cache.format;
+    struct block_format format = query->cache->format;
     const char *block = query->blocks[position / PAGE_TOKENS % CHUNK_BLOCKS];
     size_t slot = position % PAGE_TOKENS;
     size_t at = value ? (BLOCK_SLOTS + slot) * format.dim + d : d * BLOCK_SLOTS + slot;
@@ -36,9 +37,11 @@ static float weigh_chunk(float *weights, const struct query *query, int first, i
     for (int j = first; j < end; j++) {
         float score = 0;
 
-        for (int d = 0; d < query->machine->cache.format.dim; d++)
+        for (int d = 0; d < query->cache->format.dim; d++)
             score = fmaf(query->values[d], cached(query, j, d, false), score);
         score *= query->attention->scale;
+        if (query->attention->cap > 0.0F)
+            score = exact_soft_cap(score, query->attention->cap);
         weights[j - first] = score;
         maximum = score > maximum ? score : maximum;
     }
@@ -49,13 +52,13 @@ static float weigh_chunk(float *weights, const struct query *query, int first, i
 
 static void attend_query(float *out, struct query *query)
 {
-    int dim = query->machine->cache.format.dim;
+    int dim = query->cache->format.dim;
     int position = query->place->position;
     float maximum = -INFINITY;
     float denominator = 0;
 
     memset(out, 0, dim * sizeof *out);
-    for (int first = first_visible(query->attention, position), end; first <= position;
+    for (int first = cache_first_visible(query->cache, position), end; first <= position;
          first = end) {
         float weights[EXACT_ATTEND_CHUNK];
         float lanes[EXACT_LANES] = {0};
@@ -76,25 +79,29 @@ static void attend_query(float *out, struct query *query)
             out[d] = exact_chunk_fold(out[d], kept, sum, added);
         }
     }
+    if (query->sink)
+        denominator = exact_add_sink(denominator, maximum, *query->sink);
     for (int d = 0; d < dim; d++)
         out[d] /= denominator;
 }
 
 static void attend_row(const struct machine *machine, const struct op *op, int row, int thread)
 {
-    const struct plan_attention *shape = &machine->plan->attention;
-    size_t dim = shape->head_dim;
+    const struct op_attention *attention = &op->attention;
+    const struct cache *cache = &machine->caches[attention->cache];
+    size_t dim = cache->format.dim;
+    const float *sinks = weights_vector(&machine->weights, attention->sinks);
     const float *in = row_of(machine, op->in, row);
-    const float *gates = in + (shape->n_heads + 2 * shape->n_kv_heads) * dim;
     float *out = row_of(machine, op->out, row);
 
     (void)thread;
-    for (int head = 0; head < shape->n_heads; head++)
+    for (int head = 0; head < attention->n_heads; head++)
         attend_query(out + head * dim,
-                     &(struct query){machine, &op->attention, &machine->places[row],
-                                     in + head * dim, head / (shape->n_heads / shape->n_kv_heads)});
-    for (size_t i = 0; op->attention.gated && i < shape->n_heads * dim; i++)
-        out[i] *= exact_sigmoid(gates[i]);
+                     &(struct query){cache, attention, &machine->places[row], in + head * dim,
+                                     sinks ? sinks + head : NULL,
+                                     head / (attention->n_heads / cache->n_kv_heads)});
+    for (size_t i = 0; attention->gated && i < attention->n_heads * dim; i++)
+        out[i] *= exact_sigmoid(in[first_gate(attention, cache) + i]);
 }
 
 void run_attend_reference(const struct machine *machine, const struct op *op)

@@ -21,15 +21,15 @@ static struct machine *machine_of(struct backend *backend)
 static int load_weights(struct machine *machine, struct error *err)
 {
     const struct plan *plan = machine->plan;
-    bool *paired = xcalloc(plan->n_matrices, sizeof *paired);
+    struct matrix_use *uses = xcalloc(plan->n_matrices, sizeof *uses);
 
     machine->fused = xcalloc(plan->n_ops + 1, sizeof *machine->fused);
-    fuse_activations(machine->fused, paired, plan);
+    fuse_plan(machine->fused, uses, plan);
 
     int result = weights_load(&machine->weights, plan, machine->kernels, machine->options.int8,
-                              paired, machine->pool, err);
+                              uses, machine->pool, err);
 
-    free(paired);
+    free(uses);
     return result;
 }
 
@@ -38,7 +38,6 @@ static int cpu_load(struct backend *backend, const struct plan *plan,
 {
     struct machine *machine = machine_of(backend);
     const struct backend_options *options = &machine->options;
-    struct cache *cache = &machine->cache;
 
     machine->plan = plan;
     machine->limits = *limits;
@@ -46,11 +45,8 @@ static int cpu_load(struct backend *backend, const struct plan *plan,
         return -1;
     backend->info.free_rows = options->int8 ? machine->kernels->quant->matmul.free_rows
                                             : machine->kernels->matmul[STRIP_BF16].free_rows;
-    backend->info.page_bytes = PAGE_TOKENS * plan_token_bytes(plan, options->kv_dtype);
-    backend->info.state_bytes = plan_state_bytes(plan);
-    cache->format = (struct block_format){plan->attention.head_dim, options->kv_dtype == DTYPE_F16};
-    cache->block_bytes = 2 * block_half_bytes(cache->format);
-    cache->slab_bytes = SLAB_PAGES * backend->info.page_bytes;
+    machine->caches = cache_lay_out(machine->pages, plan, options->kv_dtype);
+    backend_size_cache(&backend->info, plan, options->kv_dtype);
     return step_prepare(machine, err);
 }
 
@@ -67,16 +63,18 @@ static int cpu_free_bytes(size_t *out, struct backend *backend, struct error *er
 static int cpu_reserve(struct backend *backend, int n_pages, int n_states, struct error *err)
 {
     struct machine *machine = machine_of(backend);
-    size_t cache_bytes;
     size_t state_bytes;
 
-    if (!size_mul(&cache_bytes, size_ceil_div(n_pages, SLAB_PAGES), machine->cache.slab_bytes) ||
-        !size_mul(&state_bytes, n_states, backend->info.state_bytes))
-        return error_set(err, STATUS_TRY_LATER, "no machine has room for %d pages and %d states",
-                         n_pages, n_states);
-    if (region_open(&machine->cache.region, cache_bytes, "keys and values", err) < 0)
+    if (!size_mul(&state_bytes, n_states, backend->info.state_bytes))
+        return error_set(err, STATUS_TRY_LATER, "no machine has room for %d states", n_states);
+    if (cache_reserve(&machine->pages[0], n_pages, err) < 0)
         return -1;
     return region_open(&machine->states, state_bytes, "recurrent states", err);
+}
+
+static int cpu_reserve_window(struct backend *backend, int n_pages, struct error *err)
+{
+    return cache_reserve(&machine_of(backend)->pages[1], n_pages, err);
 }
 
 static int cpu_submit(struct backend *backend, const struct batch *batch, struct error *err)
@@ -104,16 +102,20 @@ static void cpu_close(struct backend *backend)
 
     pool_close(machine->pool);
     weights_release(&machine->weights);
-    region_close(&machine->cache.region);
+    region_close(&machine->pages[0].region);
+    region_close(&machine->pages[1].region);
     region_close(&machine->states);
     region_close(&machine->work);
     free(machine->buffers);
+    free(machine->caches);
+    free(machine->rotations);
     free(machine->fused);
     free(machine);
 }
 
 static const struct backend_ops cpu_ops = {
-    cpu_load, cpu_free_bytes, cpu_reserve, cpu_submit, cpu_wait, cpu_measure, cpu_close,
+    cpu_load, cpu_free_bytes, cpu_reserve, cpu_submit,
+    cpu_wait, cpu_measure,    cpu_close,   cpu_reserve_window,
 };
 
 static void describe(struct backend_info *info, const struct machine *machine)

@@ -3,35 +3,22 @@
 #define ALIGN_CPU_MACHINE_H
 
 #include "base/alloc.h"
+#include "cpu/cache.h"
 #include "cpu/weights.h"
 #include "plan/backend.h"
-
-_Static_assert((int)PAGE_TOKENS == (int)BLOCK_SLOTS, "a page is one block for each head");
 
 /* Padded rows of activations. */
 struct rows {
     float *values;
     size_t stride;
-    int width;
+    int width, n_slots;
     bool per_pick;
 };
 
 /* Where a row of the running step belongs. */
 struct place {
     int32_t position;
-    const int32_t *pages;
-};
-
-/* Blocks lie [slab][layer][kv_head][page of the slab]. Neighbouring pages of a head make one
- * stream for the prefetcher, and memory is still first touched only a slab at a time. */
-struct cache {
-    struct region region;
-    struct block_format format;
-    size_t block_bytes, slab_bytes;
-};
-
-enum {
-    SLAB_PAGES = 16
+    const struct span *span;
 };
 
 struct machine {
@@ -45,8 +32,9 @@ struct machine {
     struct backend_limits limits;
     bool *fused; /* [op], as cpu/fuse.h has it; one more, which is false, follows the last */
     struct weights weights;
-    struct cache cache;
-    struct region states; /* [slot], info.state_bytes each */
+    struct page_pool pages[2]; /* without a window, and with */
+    struct cache *caches;      /* as in the plan */
+    struct region states;      /* [slot], info.state_bytes each */
 
     /* What follows points into this region. Scratch keeps nothing from one operation to the next,
      * and a thread's own nothing from one task to the next. */
@@ -55,7 +43,8 @@ struct machine {
     char *shared_scratch, *thread_scratch;
     size_t thread_scratch_bytes;
     struct place *places;        /* [row] */
-    float *rotations;            /* [row][n_rotary] */
+    int32_t *counting;           /* 0, 1, 2 ..., for each row or pick */
+    float **rotations;           /* as in the plan, each [row][n_rotary] */
     struct pick_result *results; /* [pick] */
     struct top_logprob *tops;    /* [pick][max_top] */
 
@@ -77,6 +66,9 @@ struct scratch_need {
 void run_embed(const struct machine *machine, const struct op *op);
 void run_norm(const struct machine *machine, const struct op *op);
 void run_activate(const struct machine *machine, const struct op *op);
+void run_mix(const struct machine *machine, const struct op *op);
+void run_route(const struct machine *machine, const struct op *op);
+void run_combine(const struct machine *machine, const struct op *op);
 void run_gather(const struct machine *machine, const struct op *op);
 void run_store(const struct machine *machine, const struct op *op);
 void run_matmul(const struct machine *machine, const struct op *op);
@@ -91,10 +83,15 @@ struct scratch_need need_of_matmul(const struct machine *machine, const struct o
 struct scratch_need need_of_attend(const struct machine *machine, const struct op *op);
 struct scratch_need need_of_convolve(const struct machine *machine, const struct op *op);
 struct scratch_need need_of_recur(const struct machine *machine, const struct op *op);
+struct scratch_need need_of_route(const struct machine *machine, const struct op *op);
 struct scratch_need need_of_pick(const struct machine *machine, const struct op *op);
 
 /* Fills `rotations` from `places`. */
 void run_rotations(const struct machine *machine);
+
+/* UP is NULL unless ACTIVATION is gated. OUT may be an input. */
+void activate_values(float *out, const float *gate, const float *up, int n,
+                     const struct machine *machine, const struct op_activate *activation);
 
 /* Calls FUNCTION for each of N_ROWS rows, on as many threads as rows of WIDTH floats are worth. */
 typedef void row_function(const struct machine *machine, const struct op *op, int row, int thread);
@@ -109,7 +106,26 @@ static inline float *row_of(const struct machine *machine, int buffer, int row)
 /* How many rows the running step has in BUFFER. */
 static inline int n_rows_in(const struct machine *machine, int buffer)
 {
-    return machine->buffers[buffer].per_pick ? machine->batch->n_picks : machine->batch->n_rows;
+    const struct rows *rows = &machine->buffers[buffer];
+
+    return rows->n_slots * (rows->per_pick ? machine->batch->n_picks : machine->batch->n_rows);
+}
+
+static inline size_t max_rows_in(const struct machine *machine, int buffer)
+{
+    const struct plan_buffer *rows = &machine->plan->buffers[buffer];
+
+    return (size_t)rows->n_slots *
+           (rows->per_pick ? machine->limits.max_picks : machine->limits.max_rows);
+}
+
+/* Takes whole lines from MEMORY, after the *USED bytes. If that is NULL, it only counts them. */
+static inline void *carve(char *memory, size_t *used, size_t count, size_t size)
+{
+    size_t start = *used;
+
+    *used += size_round_up(count * size, LINE_BYTES);
+    return memory ? memory + start : NULL;
 }
 
 /* Aligned to a line. */
@@ -118,20 +134,11 @@ static inline void *scratch_of(const struct machine *machine, int thread)
     return machine->thread_scratch + thread * machine->thread_scratch_bytes;
 }
 
-static inline char *block_of(const struct machine *machine, int page, int layer, int kv_head)
+/* Where the gates start in a row of an attention layer's `in`. */
+static inline size_t first_gate(const struct op_attention *attention, const struct cache *cache)
 {
-    const struct cache *cache = &machine->cache;
-    size_t head = (size_t)layer * machine->plan->attention.n_kv_heads + kv_head;
-
-    return cache->region.bytes + page / SLAB_PAGES * cache->slab_bytes +
-           (head * SLAB_PAGES + page % SLAB_PAGES) * cache->block_bytes;
-}
-
-/* The first key that the query at POSITION sees. */
-static inline int first_visible(const struct op_attention *attention, int position)
-{
-    return attention->window > 0 && position >= attention->window ? position - attention->window + 1
-                                                                  : 0;
+    return (size_t)(attention->n_heads + (attention->borrows ? 0 : 2 * cache->n_kv_heads)) *
+           cache->format.dim;
 }
 
 /* The start of part I when N things are cut into N_PARTS that differ by one at most. */

@@ -42,12 +42,14 @@ static void for_each_output(const struct machine *machine, const struct op *op,
 static void embed_row(const struct machine *machine, const struct op *op, int row, int thread)
 {
     float *out = row_of(machine, op->out, row);
+    const struct packed *matrices = machine->weights.matrices;
     float *position = scratch_of(machine, thread);
 
-    weights_row(out, &machine->weights, op->embed.table, machine->batch->tokens[row]);
+    strips_read_row(out, &matrices[op->embed.table], machine->kernels, machine->batch->tokens[row]);
     if (op->embed.positions == PLAN_NONE)
         return;
-    weights_row(position, &machine->weights, op->embed.positions, machine->places[row].position);
+    strips_read_row(position, &matrices[op->embed.positions], machine->kernels,
+                    machine->places[row].position);
     for (int i = 0; i < machine->buffers[op->out].width; i++)
         out[i] += position[i];
 }
@@ -64,17 +66,33 @@ struct scratch_need need_of_embed(const struct machine *machine, const struct op
 
 static void norm_row(const struct machine *machine, const struct op *op, int row, int thread)
 {
+    const struct op_norm *norm = &op->norm;
+    int length = machine->plan->vectors[norm->weight].n;
+
     (void)thread;
-    machine->kernels->rows->norm(row_of(machine, op->out, row), row_of(machine, op->in, row),
-                                 weights_vector(&machine->weights, op->norm.weight),
-                                 weights_vector(&machine->weights, op->norm.bias),
-                                 machine->buffers[op->in].width, op->norm.epsilon,
-                                 op->norm.centred);
+    for (int run = 0, at = norm->first; run < norm->n_runs; run++, at += length)
+        machine->kernels->rows->norm(
+            row_of(machine, op->out, row) + at, row_of(machine, op->in, row) + at,
+            weights_vector(&machine->weights, norm->weight),
+            weights_vector(&machine->weights, norm->bias), length, norm->epsilon, norm->centred);
 }
 
 void run_norm(const struct machine *machine, const struct op *op)
 {
     for_each_output(machine, op, norm_row);
+}
+
+void activate_values(float *out, const float *gate, const float *up, int n,
+                     const struct machine *machine, const struct op_activate *activation)
+{
+    const struct row_kernels *kernels = machine->kernels->rows;
+
+    if (activation->function == FUNCTION_SILU)
+        kernels->silu_times(out, gate, up, n);
+    else if (activation->function == FUNCTION_CLAMPED)
+        kernels->clamped_times(out, gate, up, n, activation->slope, activation->limit);
+    else
+        kernels->gelu_times(out, gate, up, n, activation->function == FUNCTION_GELU_ERF);
 }
 
 static void activate_row(const struct machine *machine, const struct op *op, int row, int thread)
@@ -83,15 +101,49 @@ static void activate_row(const struct machine *machine, const struct op *op, int
     int width = machine->buffers[op->out].width;
 
     (void)thread;
-    if (op->activation == ACTIVATION_SILU_GATED)
-        machine->kernels->rows->silu_times(row_of(machine, op->out, row), in, in + width, width);
-    else
-        machine->kernels->rows->gelu(row_of(machine, op->out, row), in, width);
+    activate_values(row_of(machine, op->out, row), in, op->activate.gated ? in + width : NULL,
+                    width, machine, &op->activate);
 }
 
 void run_activate(const struct machine *machine, const struct op *op)
 {
     for_each_output(machine, op, activate_row);
+}
+
+static void mix_row(const struct machine *machine, const struct op *op, int row, int thread)
+{
+    const struct row_kernels *kernels = machine->kernels->rows;
+    const struct op_mix *mix = &op->mix;
+    const float *in = row_of(machine, op->in, row);
+    float *out = row_of(machine, op->out, row);
+    int width = machine->buffers[op->out].width;
+
+    (void)thread;
+    switch (mix->kind) {
+    case MIX_SCALE:
+    case MIX_ADD:
+        kernels->scale(out, in + mix->first, mix->scalar, mix->kind == MIX_ADD ? out : NULL, width);
+        break;
+    case MIX_TIMES:
+        kernels->times(out, out, in + mix->first, NULL, width);
+        break;
+    case MIX_GATE:
+        kernels->scale(out, out, exact_sigmoid(in[mix->first]), NULL, width);
+        break;
+    case MIX_CAP:
+        kernels->soft_cap(out, in + mix->first, mix->scalar, width);
+        break;
+    case MIX_PUT:
+        kernels->times(out + mix->first, in, weights_vector(&machine->weights, mix->gain),
+                       weights_vector(&machine->weights, mix->bias),
+                       machine->buffers[op->in].width);
+        break;
+    }
+}
+
+void run_mix(const struct machine *machine, const struct op *op)
+{
+    for_each_output(machine, op, mix_row);
 }
 
 static void gather_row(const struct machine *machine, const struct op *op, int pick, int thread)
@@ -106,65 +158,11 @@ void run_gather(const struct machine *machine, const struct op *op)
     for_each_output(machine, op, gather_row);
 }
 
-static float *rotation_of(const struct machine *machine, int row)
-{
-    return machine->rotations + (size_t)row * machine->plan->attention.n_rotary;
-}
-
-static void rotation_row(const struct machine *machine, const struct op *op, int row, int thread)
-{
-    const struct plan_attention *shape = &machine->plan->attention;
-
-    (void)op, (void)thread;
-    machine->kernels->rows->rotation(rotation_of(machine, row), machine->places[row].position,
-                                     weights_vector(&machine->weights, shape->frequencies),
-                                     shape->n_rotary / 2, shape->rotary_scale);
-}
-
-void run_rotations(const struct machine *machine)
-{
-    for_each_row(machine, NULL, machine->batch->n_rows, machine->plan->attention.n_rotary,
-                 rotation_row);
-}
-
-static void store_row(const struct machine *machine, const struct op *op, int row, int thread)
-{
-    const struct plan_attention *shape = &machine->plan->attention;
-    const struct op_attention *attention = &op->attention;
-    const struct place *place = &machine->places[row];
-    size_t dim = shape->head_dim;
-    float *heads = row_of(machine, op->in, row);
-    const float *keys = heads + shape->n_heads * dim;
-
-    (void)thread;
-    for (int head = 0; head < shape->n_heads + shape->n_kv_heads; head++, heads += dim) {
-        int norm = head < shape->n_heads ? attention->query_norm : attention->key_norm;
-
-        if (norm != PLAN_NONE)
-            machine->kernels->rows->norm(heads, heads, weights_vector(&machine->weights, norm),
-                                         NULL, shape->head_dim, attention->epsilon, false);
-        machine->kernels->rows->rotate(heads, rotation_of(machine, row), shape->n_rotary / 2);
-    }
-    for (int head = 0; head < shape->n_kv_heads; head++) {
-        int page = place->pages[place->position / PAGE_TOKENS];
-
-        machine->kernels->attention->store(block_of(machine, page, attention->layer, head),
-                                           machine->cache.format, place->position % PAGE_TOKENS,
-                                           keys + head * dim,
-                                           keys + (shape->n_kv_heads + head) * dim);
-    }
-}
-
-void run_store(const struct machine *machine, const struct op *op)
-{
-    for_each_row(machine, op, machine->batch->n_rows, machine->buffers[op->in].width, store_row);
-}
-
 static void pick_row(const struct machine *machine, const struct op *op, int row, int thread)
 {
     const struct pick *pick = &machine->batch->picks[row];
     const float *logits = row_of(machine, op->in, row);
-    struct sampler sampler = {machine->kernels->logits, machine->plan->n_vocab,
+    struct sampler sampler = {machine->kernels->logits, plan_n_logits(machine->plan),
                               scratch_of(machine, thread)};
 
     if (pick->logits)
@@ -175,11 +173,11 @@ static void pick_row(const struct machine *machine, const struct op *op, int row
 
 void run_pick(const struct machine *machine, const struct op *op)
 {
-    for_each_row(machine, op, machine->batch->n_picks, machine->plan->n_vocab, pick_row);
+    for_each_row(machine, op, machine->batch->n_picks, plan_n_logits(machine->plan), pick_row);
 }
 
 struct scratch_need need_of_pick(const struct machine *machine, const struct op *op)
 {
     (void)op;
-    return (struct scratch_need){.thread = sampler_scratch_bytes(machine->plan->n_vocab)};
+    return (struct scratch_need){.thread = sampler_scratch_bytes(plan_n_logits(machine->plan))};
 }

@@ -14,6 +14,10 @@ static const struct operation {
     [OP_ACTIVATE] = {run_activate, NULL},
     [OP_CONVOLVE] = {run_convolve, need_of_convolve},
     [OP_RECUR] = {run_recur, need_of_recur},
+    [OP_MIX] = {run_mix, NULL},
+    [OP_ROUTE] = {run_route, need_of_route},
+    [OP_EXPERTS] = {run_matmul, need_of_matmul},
+    [OP_COMBINE] = {run_combine, NULL},
     [OP_GATHER] = {run_gather, NULL},
     [OP_PICK] = {run_pick, need_of_pick},
 };
@@ -35,15 +39,6 @@ static struct scratch_need largest_need(const struct machine *machine)
     return largest;
 }
 
-/* Takes whole lines from the work region. Before that exists, it only counts them. */
-static void *carve(const struct machine *machine, size_t *used, size_t count, size_t size)
-{
-    size_t start = *used;
-
-    *used += size_round_up(count * size, LINE_BYTES);
-    return machine->work.bytes ? machine->work.bytes + start : NULL;
-}
-
 /* Whole strips, and an odd number of lines, so that the rows of a tile fall in different sets of
  * the cache. */
 static size_t stride_of(const struct machine *machine, int width)
@@ -51,12 +46,18 @@ static size_t stride_of(const struct machine *machine, int width)
     return size_round_up(width, machine->kernels->strip_outputs) | LINE_FLOATS;
 }
 
-/* Returns the bytes that it all takes. */
+static size_t longest_step(const struct machine *machine)
+{
+    return size_max(machine->limits.max_rows, machine->limits.max_picks);
+}
+
+/* Returns the bytes that it all takes, which is all that it does before the region exists. */
 static size_t lay_out_work(struct machine *machine)
 {
     const struct plan *plan = machine->plan;
     const struct backend_limits *limits = &machine->limits;
     struct scratch_need need = largest_need(machine);
+    char *work = machine->work.bytes;
     size_t used = 0;
 
     for (int i = 0; i < plan->n_buffers; i++) {
@@ -64,31 +65,34 @@ static size_t lay_out_work(struct machine *machine)
 
         rows->width = plan->buffers[i].width;
         rows->per_pick = plan->buffers[i].per_pick;
-
+        rows->n_slots = plan->buffers[i].n_slots;
         rows->stride = stride_of(machine, rows->width);
-        rows->values = carve(machine, &used, rows->per_pick ? limits->max_picks : limits->max_rows,
-                             rows->stride * sizeof(float));
+        rows->values = carve(work, &used, max_rows_in(machine, i), rows->stride * sizeof(float));
     }
     machine->thread_scratch_bytes = size_round_up(need.thread, LINE_BYTES);
-    machine->thread_scratch =
-        carve(machine, &used, machine->n_threads, machine->thread_scratch_bytes);
-    machine->shared_scratch = carve(machine, &used, 1, need.shared);
-    machine->places = carve(machine, &used, limits->max_rows, sizeof(struct place));
-    machine->rotations =
-        carve(machine, &used, limits->max_rows, plan->attention.n_rotary * sizeof(float));
-    machine->results = carve(machine, &used, limits->max_picks, sizeof(struct pick_result));
+    machine->thread_scratch = carve(work, &used, machine->n_threads, machine->thread_scratch_bytes);
+    machine->shared_scratch = carve(work, &used, 1, need.shared);
+    machine->places = carve(work, &used, limits->max_rows, sizeof(struct place));
+    machine->counting = carve(work, &used, longest_step(machine), sizeof(int32_t));
+    for (int i = 0; i < plan->n_rotations; i++)
+        machine->rotations[i] =
+            carve(work, &used, limits->max_rows, plan->rotations[i].n_rotary * sizeof(float));
+    machine->results = carve(work, &used, limits->max_picks, sizeof(struct pick_result));
     machine->tops =
-        carve(machine, &used, limits->max_picks, limits->max_top * sizeof(struct top_logprob));
+        carve(work, &used, limits->max_picks, limits->max_top * sizeof(struct top_logprob));
     return used;
 }
 
 int step_prepare(struct machine *machine, struct error *err)
 {
     machine->buffers = xcalloc(machine->plan->n_buffers, sizeof *machine->buffers);
+    machine->rotations = xcalloc(machine->plan->n_rotations, sizeof *machine->rotations);
     machine->backend.info.work_bytes = lay_out_work(machine);
     if (region_open(&machine->work, machine->backend.info.work_bytes, "activations", err) < 0)
         return -1;
     lay_out_work(machine);
+    for (int i = 0; i < (int)longest_step(machine); i++)
+        machine->counting[i] = i;
     return 0;
 }
 
@@ -98,7 +102,7 @@ static void place_rows(struct machine *machine)
 
     for (const struct span *span = batch->spans; span < batch->spans + batch->n_spans; span++)
         for (int i = 0; i < span->n_rows; i++)
-            machine->places[span->first_row + i] = (struct place){span->position + i, span->pages};
+            machine->places[span->first_row + i] = (struct place){span->position + i, span};
 }
 
 void step_run(struct machine *machine, const struct batch *batch)

@@ -58,12 +58,12 @@ static struct model_trial trial_of_preset(const char *name, int n_layers, int n_
 TEST(random_models_give_the_bits_of_the_scalar_reference)
 {
     const char *wanted = getenv("ALIGN_TEST_SEEDS");
-    long n_seeds = wanted ? strtol(wanted, NULL, 10) : 30;
+    long n_seeds = wanted ? strtol(wanted, NULL, 10) : 2 * SYNTHETIC_N_FAMILY_PRESETS;
 
     for (int seed = 0; seed < n_seeds; seed++) {
         struct model_trial trial = trial_random_model(seed);
 
-        assert_model_agrees(&trial, seed / SYNTHETIC_N_SMALL_PRESETS);
+        assert_model_agrees(&trial, seed + seed / SYNTHETIC_N_FAMILY_PRESETS);
     }
 }
 
@@ -77,6 +77,7 @@ TEST(a_product_too_deep_for_the_cache_pauses_without_changing_a_bit)
         trial.shape.n_heads = trial.shape.n_kv_heads = 1;
         trial.shape.width = trial.shape.head_dim = 67;
         trial.shape.mlp_width = trial.int8 ? 4001 : 1201;
+        trial.rank = round % 2 * 5;
         trial.seed = round;
         assert_model_agrees(&trial, round);
     }
@@ -100,6 +101,50 @@ TEST(a_single_row_streams_any_number_of_strips_without_changing_a_bit)
     }
 }
 
+TEST(every_code_gives_the_bits_of_its_widened_weights_for_one_row_and_for_many)
+{
+    for (int round = 0; round < 8; round++) {
+        struct model_trial trial = trial_of_preset(round % 3 ? "qwen2" : "gpt2", 1, 9);
+
+        trial.packing = (struct packed_form){CODE_E4M3 + round % 4, 32 * (1 + round * 3 % 7),
+                                             round == 2 || round == 7, round % 3};
+        trial.rank = round % 3 == 1 ? 16 : 0;
+        trial.shape.n_heads = trial.shape.n_kv_heads = 1;
+        trial.shape.width = trial.shape.head_dim = 70 + round;
+        trial.shape.mlp_width = 577 + round;
+        trial.max_rows = round < 4 ? 1 : 30;
+        trial.seed = round;
+        assert_model_agrees(&trial, round);
+    }
+}
+
+TEST(experts_give_the_same_bits_to_a_single_row_and_to_several_blocks_of_rows)
+{
+    for (int round = 0; round < 4; round++) {
+        struct model_trial trial =
+            trial_of_preset(round % 2 ? "gpt_oss" : "granitemoe", 1, round < 2 ? 200 : 3);
+
+        trial.shape.experts.n = 3;
+        trial.shape.experts.n_chosen = 2;
+        trial.shape.experts.width = round < 2 ? 40 : 850;
+        trial.int8 = round == 1;
+        trial.rank = round % 3 ? 0 : 3;
+        trial.seed = round;
+        assert_model_agrees(&trial, round);
+    }
+}
+
+TEST(layers_may_differ_in_heads_of_up_to_512)
+{
+    struct model_trial trial = trial_of_preset("gemma4", 0, 40);
+
+    trial.shape.n_heads = 2;
+    for (struct layer *layer = trial.shape.layers;
+         layer < trial.shape.layers + trial.shape.n_layers; layer++)
+        layer->head_dim = layer->kind == LAYER_FULL ? 512 : 256;
+    assert_model_agrees(&trial, 0);
+}
+
 TEST(a_window_that_has_left_whole_chunks_behind_gives_the_same_bits)
 {
     for (int round = 0; round < 2; round++) {
@@ -115,7 +160,7 @@ TEST(a_window_that_has_left_whole_chunks_behind_gives_the_same_bits)
 
 TEST(the_heads_of_published_models_give_the_same_bits)
 {
-    for (int i = SYNTHETIC_N_SMALL_PRESETS; synthetic_preset_name(i); i++) {
+    for (int i = SYNTHETIC_N_FAMILY_PRESETS; synthetic_preset_name(i); i++) {
         struct model_trial trial = trial_of_preset(synthetic_preset_name(i), 0, 20);
         struct model_shape whole = trial.shape;
 
@@ -182,6 +227,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(random_models_give_the_bits_of_the_scalar_reference),
         cmocka_unit_test(a_product_too_deep_for_the_cache_pauses_without_changing_a_bit),
         cmocka_unit_test(a_single_row_streams_any_number_of_strips_without_changing_a_bit),
+        cmocka_unit_test(every_code_gives_the_bits_of_its_widened_weights_for_one_row_and_for_many),
+        cmocka_unit_test(experts_give_the_same_bits_to_a_single_row_and_to_several_blocks_of_rows),
+        cmocka_unit_test(layers_may_differ_in_heads_of_up_to_512),
         cmocka_unit_test(a_window_that_has_left_whole_chunks_behind_gives_the_same_bits),
         cmocka_unit_test(the_heads_of_published_models_give_the_same_bits),
         cmocka_unit_test(picks_equal_those_of_a_sampler_that_sorts),

@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "kernels/math.h"
-#include "model/synthetic.h"
 #include "tests/unit/dice.h"
 #include "tests/unit/scalar.h"
 
@@ -41,55 +40,6 @@ struct session {
     const float **expected; /* for each pick; NULL if it must be invalid */
     float *logits;
 };
-
-static void roll_recurrence(struct plan_recurrence *shape, struct dice *dice)
-{
-    static const int value_dims[] = {1, 7, 16, 35, 64, 83};
-
-    shape->n_key_heads = dice_between(dice, 1, 3);
-    shape->n_value_heads = shape->n_key_heads * dice_between(dice, 1, 3);
-    shape->key_dim = dice_between(dice, 1, 36);
-    shape->value_dim = DICE_PICK(dice, value_dims);
-    shape->n_taps = dice_between(dice, 1, 5);
-}
-
-struct model_trial trial_random_model(uint64_t seed)
-{
-    static const int head_dims[] = {2, 6, 16, 22, 40, 64, 70};
-    static const int windows[] = {1, 2, 15, 16, 33, 256, 270};
-    static const int lengths[] = {20, 50, 70, 290, 530};
-    struct dice dice = {seed};
-    struct model_trial trial = {.seed = seed};
-    struct model_shape *shape = &trial.shape;
-
-    synthetic_preset(shape, synthetic_preset_name((int)(seed % SYNTHETIC_N_SMALL_PRESETS)), 2,
-                     NULL);
-    trial.dtype = dice_between(&dice, DTYPE_F32, DTYPE_BF16);
-    trial.kv_dtype = dice_one_in(&dice, 3) ? DTYPE_F32 : DTYPE_F16;
-    trial.int8 = dice_one_in(&dice, 3);
-    trial.n_tokens = DICE_PICK(&dice, lengths);
-    trial.max_rows = dice_between(&dice, 8, 130);
-
-    bool long_run = trial.n_tokens > 100;
-
-    shape->n_vocab = dice_between(&dice, 2, 90);
-    shape->width = dice_between(&dice, 3, long_run ? 40 : 100);
-    shape->mlp_width = dice_between(&dice, 1, long_run ? 40 : 140);
-    shape->tied = dice_one_in(&dice, 4);
-    shape->n_kv_heads = dice_between(&dice, 1, long_run ? 1 : 3);
-    shape->n_heads = shape->n_kv_heads * dice_between(&dice, 1, long_run ? 3 : 7);
-    shape->head_dim = head_dims[dice_between(&dice, 0, long_run ? 3 : 6)] + dice_one_in(&dice, 4);
-    if (shape->rope.n_rotary > 0)
-        shape->rope.n_rotary = 2 * dice_between(&dice, 1, shape->head_dim / 2);
-    shape->window = DICE_PICK(&dice, windows);
-    if (shape->family->modules->qkv) {
-        shape->n_kv_heads = shape->n_heads;
-        shape->width = shape->n_heads * shape->head_dim;
-    }
-    if (shape->family->recurrent)
-        roll_recurrence(&shape->recurrence, &dice);
-    return trial;
-}
 
 int subject_start(struct backend **out, const struct subject *subject, const struct plan *plan,
                   const struct backend_limits *limits, int n_pages, int n_states, struct error *err)
@@ -173,7 +123,7 @@ static int compare_pick(const struct session *session, int i, int32_t token, str
 {
     const float *expected = session->expected[i];
     const float *logits = session->picks[i].logits;
-    int n = session->plan->n_vocab;
+    int n = plan_n_logits(session->plan);
     int best = 0;
 
     if (!expected)
@@ -232,7 +182,7 @@ static void add_pick(struct session *session, int row, const float *expected)
         .row = row,
         .sampling = SAMPLING_GREEDY,
         .target = TARGET_PICKED,
-        .logits = session->logits + (size_t)i * session->plan->n_vocab,
+        .logits = session->logits + (size_t)i * plan_n_logits(session->plan),
     };
 }
 
@@ -274,7 +224,8 @@ static void add_span(struct session *session, int s, int n_rows)
         session->tokens[row] = i < n_clean ? sequence->tokens[position] : session->poison;
         if (picks && i <= n_clean && !dice_one_in(dice, 4))
             add_pick(session, row,
-                     i < n_clean ? sequence->logits + position * session->plan->n_vocab : NULL);
+                     i < n_clean ? sequence->logits + position * plan_n_logits(session->plan)
+                                 : NULL);
     }
     sequence->n_done += n_settled;
     sequence->state = state;
@@ -335,7 +286,7 @@ static void session_release(struct session *session)
 int trial_run_model(const struct model_trial *trial, const struct subject *subjects, int n_subjects,
                     struct error *err)
 {
-    struct synthetic *model = synthetic_new(&trial->shape, trial->dtype, trial->seed);
+    struct synthetic *model = trial_new_model(trial);
     size_t max_rows = size_max(trial->max_rows, PAGE_TOKENS);
     struct session session = {
         .trial = trial,
@@ -346,7 +297,7 @@ int trial_run_model(const struct model_trial *trial, const struct subject *subje
         .tokens = xcalloc(max_rows, sizeof *session.tokens),
         .picks = xcalloc(max_rows, sizeof *session.picks),
         .expected = xcalloc(max_rows, sizeof *session.expected),
-        .logits = xcalloc(max_rows * model->plan.n_vocab, sizeof *session.logits),
+        .logits = xcalloc(max_rows * plan_n_logits(&model->plan), sizeof *session.logits),
     };
     int result = 0;
 

@@ -3,7 +3,7 @@
 #ifndef ALIGN_TESTS_UNIT_TRIAL_H
 #define ALIGN_TESTS_UNIT_TRIAL_H
 
-#include "model/shape.h"
+#include "model/synthetic_forms.h"
 #include "plan/backend.h"
 
 /* A trial sets kv_dtype and int8 in the options, and leaves the rest. */
@@ -19,10 +19,16 @@ struct model_trial {
     int n_tokens; /* of the longest sequence */
     int max_rows; /* of a step */
     uint64_t seed;
+    struct packed_form packing; /* with CODE_NONE for none */
+    int rank;                   /* of an adapter, or 0 */
+    bool dora;
 };
 
-/* A small model of odd sizes. The seeds take the families in turn. */
+/* A small model of odd sizes. The seeds take the families in turn; some add codes or an adapter. */
 struct model_trial trial_random_model(uint64_t seed);
+
+/* For the caller to free. */
+struct synthetic *trial_new_model(const struct model_trial *trial);
 
 /* Compares the logits of a few sequences, cut into random spans over shuffled pages. Sequences
  * share pages within a step, states move between slots, and drafts are taken back. Unless the head
