@@ -32,6 +32,10 @@ build() {
         make -s -j $(nproc)"
 }
 
+installed_version() {
+    prefix/bin/align-generate --version | sed -n '1s/.* //p'
+}
+
 assert_works_without_the_source() {
     rm -rf source
     echo '{"question": "What is 6 times 7?"}' >questions.jsonl
@@ -60,16 +64,41 @@ assert_works_without_the_source() {
     diff -r prefix "stage$work/prefix"
     as_user "make -s -C source uninstall DESTDIR=$work/stage"
     assert_equal "$(find stage ! -type d)" ''
+    assert_equal "$(installed_version)" "$("$ALIGN_SRCDIR/contrib/version" "$version")"
     assert_works_without_the_source
 }
 
-@test "a clone installs into a prefix" {
+# Prints the objects that it had to compile.
+install_after() {
+    as_user "cd source && touch ../before && $1 && make -s install" >&2
+    (cd source && find . -name '*.o' -newer ../before | sort | xargs)
+}
+
+assert_the_version_follows_git() {
+    local commit='git -c user.name=test -c user.email=test@localhost commit -qam change'
+    local clean dirty
+    clean=$(installed_version)
+    assert_equal "${clean#*+}" "g$(as_user 'git -C source rev-parse HEAD' | cut -c 1-12)"
+    assert_equal "$(install_after true)" ''
+
+    assert_equal "$(install_after 'echo >>README')" ./src/base/version.o
+    dirty=$(installed_version)
+    assert_equal "${dirty%.*}" "$clean.dirty"
+    install_after 'echo >>src/base/utf8.c'
+    [[ $(installed_version) == "$clean".dirty.* && $(installed_version) != "$dirty" ]]
+
+    assert_equal "$(install_after "$commit")" ./src/base/version.o
+    [[ $(installed_version) == *+g???????????? && $(installed_version) != "$clean" ]]
+}
+
+@test "a clone installs into a prefix, with the version of its commit" {
     [[ -e $ALIGN_SRCDIR/.git ]] || skip 'the source is no Git checkout'
     git clone -q --no-hardlinks "$ALIGN_SRCDIR" source
     as_user 'autoreconf --install source'
     build
     as_user 'make -s -C source install'
     assert_equal "$(as_user 'git -C source status --porcelain')" ''
+    assert_the_version_follows_git
     assert_works_without_the_source
 }
 
