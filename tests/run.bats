@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # align-generate as a process: its options, receipt, input and exit status.
+# shellcheck disable=SC2154 # bats sets $stderr
 
 load helpers
 load checkpoints
@@ -99,6 +100,28 @@ END
     assert_equal "$(echo "$job" | sort -u - jobs.txt | wc -l)" 12
 }
 
+@test "--dry-run prints the run's receipt, and touches nothing" {
+    local line options
+    for line in '--shard 1/2 --n-slots 3 --hash-weights' '--score-rolling --kv-memory 1M' \
+        "-c $FIXTURES/qwen3_5_text --quantize int8" "-c $FIXTURES/mistral --draft model:$FIXTURES/draft"; do
+        read -ra options <<<"$line"
+        assert_equal "$(generate -q --dry-run "${options[@]}")" \
+            "$(generate -q -p a "${options[@]}" | sed -n 1p)"
+    done
+    flock "$ALIGN_LOCK_FILE" align-generate --device cpu -c "$FIXTURES/llama" --dry-run --heavy-lock \
+        --resume -o out <&- >receipt
+    assert_equal "$(jq -r .row_type receipt) $(echo out*)" 'receipt out*'
+}
+
+@test "a build without CUDA says so on a host with a driver" {
+    [[ ! -e $ALIGN_BUILDDIR/kernels/cuda/kernels.fatbin ]] || skip 'this build has CUDA'
+    ln -s "$(ldd "$ALIGN_BUILDDIR/align-generate" | awk '/libm\.so/ { print $3 }')" libcuda.so.1
+    LD_LIBRARY_PATH=$PWD run -0 --separate-stderr align-generate -q -c "$FIXTURES/llama" --dry-run
+    assert_contains "$stderr" 'built without CUDA'
+    LD_LIBRARY_PATH=$PWD run -0 --separate-stderr generate -q --dry-run
+    assert_equal "$stderr" ''
+}
+
 @test "the receipt says what really ran, and the banner repeats it" {
     run --separate-stderr generate -p a --kernels generic --threads 3 --attn reference --n-slots 5 \
         --quantize int8 --shard-index 0 --num-shards 2 --hash-weights
@@ -106,7 +129,6 @@ END
         '["exact-1,kv=f16,quantize=int8",{"device":"cpu","kernels":"generic","attn":"reference","threads":3},5,{"index":0,"count":2}]'
     assert_equal "$(jq -r '.checkpoint.files["model.safetensors"]' <<<"${lines[0]}")" \
         "$(sha256sum <"$FIXTURES/llama/model.safetensors" | cut -c-64)"
-    # shellcheck disable=SC2154 # set by run
     assert_contains "$stderr" "$(jq -r .job <<<"${lines[0]}")"
     assert_contains "$stderr" align-verify
     run --separate-stderr generate -q -p a

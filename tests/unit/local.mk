@@ -28,7 +28,7 @@ tests_unit_cuda_SOURCES = tests/unit/cuda.c tests/unit/transcript.c tests/unit/t
 endif
 UNIT_TESTS += tests/unit/prompts
 UNIT_TESTS += tests/unit/rows
-UNIT_TESTS += tests/unit/resume
+UNIT_TESTS += tests/unit/resume tests/unit/runner
 UNIT_TESTS += tests/unit/tokenizer
 THREAD_TESTS += tests/unit/tokenizer
 UNIT_TESTS += tests/unit/completion
