@@ -1,1 +1,5 @@
 # More tests, fixtures and pages, of the grades.
+BATS_TESTS += tests/equivalent.bats tests/tasks.bats
+EXTRA_DIST += tests/jq.bash
+EXTRA_DIST += tests/outside/compare_equivalent.py tests/outside/compare_prompts.py
+EXTRA_DIST += tests/fixtures/answers.txt tests/fixtures/evals

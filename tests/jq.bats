@@ -1,15 +1,10 @@
 #!/usr/bin/env bats
-# align.jq and report.jq.  tests/outside/graders.bats holds them against the harness.
+# align.jq.  tests/outside/graders.bats holds them against the harness.
 # shellcheck disable=SC2016 # jq's variables
 
 load helpers
 load workflows
-
-# gives FILTER JSON: numbers are compared to six places.
-gives() {
-    assert_equal "$(align_jq "[$1] | walk(if type == \"number\" then . * 1e6 | round / 1e6 else . end)")" \
-        "$(jq -c . <<<"$2")"
-}
+load jq
 
 @test "few-shot prompts and conversations put the examples first" {
     gives '{q: "c"} | few_shot([{q: "a", a: "b"}], []; .q; .a), few_shot_messages([{q: "a", a: "b"}]; .q; .a)' \
@@ -62,6 +57,27 @@ gives() {
            mean(7).stderr, mean(empty)' '[5, 13, 1.959964, null, null]'
 }
 
+@test "a mean is over the records that have the metric, and those that failed" {
+    gives 'def grade($metrics): {$metrics, rows: 1, errors: 0};
+           means(grade({a: 1, b: 1}, {a: 0}, {a: true, b: null}, {a: false, b: true}, {})),
+           means(grade({b: 1}, {a: 1}), grade({}) + {errors: 1})
+           | [.metrics | .a, .b | .value, .n]' '[[0.5, 4, 1, 2], [0.5, 2, 0.5, 2]]'
+}
+
+@test "empty, unparsed and cut-off answers are counted" {
+    gives 'means({input: {answer: "#### 1"},
+                  rows: [(" \n", "<think>1", "Who knows?", "1" | {row_type: "completion", text: .}),
+                         {row_type: "completion", text: "\\boxed{1", finish_reason: "length"}]}
+                 | gsm8k_grade) | [.empty, .unparsed, .cut_off]' '[[2, 2, 1]]' --argjson chat true
+}
+
+@test "thinking is cut off, whoever opened it and whether or not it ended" {
+    gives '"<think>1</think>2", "1</think>2", "[THINK]1[/THINK]2", "2<think>1", "<think>1", "2"
+           | after_thinking' '["2", "2", "2", "2", "", "2"]'
+    gives '"1</think>2", "1" | after_thinking' '["2", ""]' --argjson thinks true
+    gives '"assistant\n<think>\n", "<think>\n\n</think>\n\n", "" | opens_thinking' '[true, false, false]'
+}
+
 @test "perplexity pools the texts, and leaves out one that failed" {
     gives 'def scored($text; $logprob): {input: $text, rows: [{$logprob, token_ids: [1, 2]}]};
            perplexities(scored("a é"; -2), scored("b\u00a0 c\n"; -8), {rows: [{row_type: "error"}]}
@@ -87,7 +103,7 @@ gives() {
         align-generate -c "$ALIGN_SRCDIR/tests/fixtures/llama" --device cpu --allow-errors "$@"
     }
     cat >batch.jsonl <<'END'
-{"custom_id": "chat", "url": "/v1/chat/completions", "body": {"model": "m", "messages": [{"role": "user", "content": "hi"}], "max_completion_tokens": 3, "n": 2, "temperature": 1, "stream": false, "user": "u"}}
+{"custom_id": "chat", "url": "/v1/chat/completions", "body": {"model": "m", "messages": [{"role": "user", "content": "hi"}], "chat_template_kwargs": {"a": false}, "max_completion_tokens": 3, "n": 2, "temperature": 1, "stream": false, "user": "u"}}
 {"custom_id": "text", "url": "/v1/completions", "body": {"prompt": "a", "max_tokens": 4, "stop": "zz", "top_p": null}}
 {"custom_id": "bias", "url": "/v1/completions", "body": {"prompt": "a", "logit_bias": {"5": 1}}}
 {"custom_id": "seed", "url": "/v1/completions", "body": {"prompt": "a", "seed": 9007199254740993}}
@@ -96,26 +112,11 @@ END
     align_jq 'inputs | from_openai_batch' batch.jsonl | generate 2>errors |
         align_jq 'items(inputs) | to_openai_batch' >answers.jsonl
     assert_contains "$(<errors)" logit_bias
+    assert_equal "$(align_jq 'input | from_openai_batch.chat_template_kwargs' batch.jsonl)" '{"a":false}'
     assert_equal "$(jq -r '.custom_id, .error.code // .response.body.object' answers.jsonl | xargs)" \
         'chat chat.completion text text_completion bias bad_params seed bad_params embed no_prompt'
     assert_equal "$(jq -c '.response.body.choices[]? | .message.content // .text' answers.jsonl)" "$({
         generate -q --bare --chat -p hi --max-new-tokens 3 -n 2 --temperature 1
         generate -q --bare -p a --max-new-tokens 4
     } | jq -c .text)"
-}
-
-@test "the report keeps names as text, spells out mixed gates and shows a failed task as 0" {
-    align_jq '{task: "t", fingerprint: "0123456789abcdef", items: 4, rows: 4, cut_off: 1,
-               gates: {cache: "PASS", batch: "FAIL", reference: "PENDING"}}
-              + ({checkpoint: "a|b\u0027`x`", errors: 0, metrics: {acc: mean(1, 0, 0, 1)}},
-                 {checkpoint: "_c_d", errors: 4, metrics: {}})' >scores.jsonl
-    run -0 jq -rs -L "$SHARE" 'include "report"; markdown' scores.jsonl
-    assert_equal "$(tr -s ' ' <<<"${lines[2]}")" \
-        "| a\\|b'\\\`x\\\` | 50.0% (15.0 to 85.0) | \`0123456789ab\` | cache PASS, batch FAIL, reference PENDING |"
-    assert_contains "$(tr -s ' ' <<<"${lines[3]}")" '| \_c_d | 0.0% (0.0 to 49.0) |'
-
-    need_command gnuplot
-    jq -rs -L "$SHARE" 'include "report"; gnuplot' scores.jsonl | gnuplot -d >picture.svg 2>errors
-    assert_contains "$(<picture.svg)" ">a|b'\`x\`<"
-    assert_equal "$(<errors)" ''
 }

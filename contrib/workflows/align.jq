@@ -1,11 +1,16 @@
-# Prompts, graders and statistics for align's rows; see align-workflows(7).
+# Prompts, graders and statistics for align's rows; see align-tasks(7).
 #
 #     jq -n -L PREFIX/share/align 'include "align"; means(items(inputs) | gsm8k_grade)' FILE
 #
-# This is jq 1.6, where every number is a double, `index` counts bytes but slices count
-# characters, `limit(0; f)` gives one value, and `gsub` is quadratic.  So answers are compared as
-# text, and text is cut with `split`.  A function that takes a stream keeps one item of it at a
-# time, unless it says otherwise.
+# This runs on jq 1.6, where every number is a double, `index` counts bytes but slices count
+# characters, `limit(0; f)` gives one value, and a global `match` or `gsub` is quadratic.  So long
+# text is cut with `split`.  A function that takes a stream keeps one item of it at a time, unless
+# it says otherwise.
+
+import "math-answer" as answer {search: "./"};
+import "math-compare" as compare {search: "./"};
+import "math-parse" as parse {search: "./"};
+import "math-value" as value {search: "./"};
 
 ## Text
 
@@ -15,18 +20,62 @@ def remove($parts): reduce $parts[] as $part (.; replace($part; ""));
 
 def after_last($mark): split($mark) | last // "";
 
+def stripped: [match("\\S(?s:.*\\S)?").string][0] // "";
+
 def exact_number:
     if fabs < 9007199254740992 then . else error("jq has rounded \(.); write it as a string") end;
 
-# A record's field as text.  Interpolation would make "null" of one that is missing.
+# A record's field, in any letter case.
+def field_of($field):
+    if has($field) then .[$field]
+    else [to_entries[] | select((.key | ascii_downcase) == ($field | ascii_downcase)).value][0]
+    end;
+
+# A field's list or object, which a CSV file holds as JSON text.
+def structure_of($field):
+    [field_of($field) | if type == "string" then fromjson? else . end | iterables][0]
+    // error("the record has no list in \"\($field)\"");
+
+# A field as text.  Interpolation would make "null" of one that is missing.
 def text_of($field):
-    .[$field]
+    field_of($field)
     | if type == "string" then .
       elif type == "number" then exact_number | tostring
       else error("the record has no text in \"\($field)\"")
       end;
 
+## Chat
+
+# Whether the prompts go through the chat template.  align.mk passes `--argjson chat true`.
+def chat: $ARGS.named.chat == true;
+
+# Whether the template ends each prompt inside thinking.  align.mk passes `--argjson thinks true`.
+def thinks: $ARGS.named.thinks == true;
+
+# How models open and close their thinking.
+def thinking_marks:
+    ["<think>", "</think>"], ["<thinking>", "</thinking>"], ["<seed:think>", "</seed:think>"],
+    ["[THINK]", "[/THINK]"], ["<|channel>", "<channel|>"],
+    ["<|channel|>analysis", "<|channel|>final<|message|>"];
+
+def opens_thinking: .[-40:] | stripped | [endswith(thinking_marks[0])] | any;
+
+# A completion's text without its thinking.  Thinking that was cut off leaves nothing.
+def after_thinking:
+    reduce thinking_marks as [$open, $close] ({text: ., is_open: thinks};
+        (.text | split($close)) as $parts
+        | if ($parts | length) > 1 then {text: $parts[-1]} else . end
+        | .text |= (split($open)[0] // ""))
+    | if .is_open then "" else .text end;
+
+# The options of a kind that generates.  $stops keep a base model from writing one more example.
+# A chat model ends its turn by itself, and may mark its thinking with special tokens.
+def stop_options($stops): if chat then ["--keep-special-tokens"] else [$stops[] | "--stop", .] end;
+
 ## Few-shot prompts
+
+# Which of a list of solved examples `record` gets.
+def pick_examples($shots): .[:$shots];
 
 # The prompt for a record, after the solved $examples, laid out as lm-evaluation-harness does.
 def few_shot($examples; question; answer):
@@ -53,14 +102,23 @@ def items(rows):
         end;
         .done // empty);
 
-# An item's grade: what `metrics` makes of it, with its counts.  An item with nothing but error rows
-# has no metrics, which `means` takes for zeros.
+def without_thinking: .rows |= map(if .text then .text |= after_thinking else . end);
+
+# An item as it is graded or exported.
+def replies: if chat then without_thinking else . end;
+
+# An item's grade: what `metrics` makes of it, with counts of its rows.  An item with nothing but
+# error rows has no metrics, which `means` takes for zeros.
 def graded(metrics):
-    (.rows | map(select(.row_type == "error")) | length) as $errors
+    def count(condition): .rows | map(select(condition)) | length;
+    replies
+    | count(.row_type == "error") as $errors
     | {index,
        metrics: (if $errors == (.rows | length) then {} else metrics end),
        rows: (.rows | length),
-       cut_off: (.rows | map(select(.finish_reason == "length")) | length),
+       cut_off: count(.finish_reason == "length"),
+       empty: count(.text and (.text | test("\\S") | not)),
+       unparsed: 0,
        $errors};
 
 ## Several samples
@@ -77,12 +135,11 @@ def majority:
     [to_entries[] | select(.value != null)] | group_by(.value) | min_by([-length, .[0].key])
     | .[0].value;
 
-# An item's metrics under $name, where `answer` takes a completion's text to a value or to null.
-# One sample is right or wrong; several also give pass@k and the majority vote.
-def match_samples($name; answer; $gold):
+# Metrics under $name, from a list of each sample's answer or null.  One sample is right or wrong;
+# several also give pass@k and the majority vote.
+def sample_metrics($name; $gold):
     def is_right: . != null and . == $gold;
-    [.rows[] | if .row_type == "completion" then [.text | answer][0] else null end]
-    | length as $n
+    length as $n
     | (map(select(is_right)) | length) as $c
     | [{($name): ($c / $n)},
        (select($n > 1)
@@ -90,21 +147,12 @@ def match_samples($name; answer; $gold):
           {"\($name) maj@\($n)": (majority | is_right)})]
     | add;
 
-## GSM8K, as lm-evaluation-harness defines its two filters
+# An item's metrics under $name, where `answer` takes a completion's text to a value or to null.
+def match_samples($name; answer; $gold):
+    [.rows[] | if .row_type == "completion" then [.text | answer][0] else null end]
+    | sample_metrics($name; $gold);
 
-def gsm8k_normal: remove([",", "$"]) | after_last("#### ") | rtrimstr(".") | ascii_downcase;
-
-def gsm8k_strict: [match("#### (-?[0-9.,]+)").captures[0].string | gsm8k_normal][0];
-
-def gsm8k_flexible:
-    [match("-?[$0-9.,]{2,}|-?[0-9]+"; "g").string] | last | if . then gsm8k_normal else . end;
-
-def gsm8k_grade:
-    graded((.input | text_of("answer") | gsm8k_normal) as $gold
-           | match_samples("strict"; gsm8k_strict; $gold)
-             + match_samples("flexible"; gsm8k_flexible; $gold));
-
-## MATH
+## Answers of equal value
 
 # What stands between a leading "{" and its partner; null if it has none.
 def braced:
@@ -115,6 +163,68 @@ def braced:
             | {at: (.at + 1),
                depth: (.depth + if $code == 123 then 1 elif $code == 125 then -1 else 0 end)})
     | if .depth == 0 then $codes[1:.at - 1] | implode else null end;
+
+# The answer that a completion arrives at, as it is written there; null if there is none.
+def final_answer:
+    after_thinking | answer::boxed(braced) // answer::stated | if . == "" then null else . end;
+
+# For exact arithmetic on residues.
+def math_prime: 67108859;
+
+# An answer as {tokens, tree, value}.  What is no formula has only its tokens, and what is too long
+# for an answer only its text.
+def reading:
+    if length > 500 then {tokens: [.]}
+    else parse::tokens
+        | {tokens: .} + [(parse::tree | {tree: ., value: value::of_tree(math_prime)})?][0]
+    end;
+
+def same_reading($gold; $answer):
+    compare::same_words($gold.tokens; $answer.tokens) as $same_words
+    | if $same_words != null then $same_words
+      elif $gold.tokens == $answer.tokens then $gold.tokens != []
+      else $gold.value and $answer.value
+           and compare::same_value($gold.value; $answer.value; math_prime)
+           and compare::same_units($gold.tree; $answer.tree)
+      end;
+
+# Whether two answers, in LaTeX or plain text, have the same value.
+def equivalent($gold; $answer): same_reading($gold | reading; $answer | reading);
+
+# For each of a list of answers: true if it is right, else what it votes for; null stays null.
+def verdicts($gold):
+    ($gold | reading) as $right
+    | map(if . == null then . else reading
+          | same_reading($right; .) // (.value | values | compare::ballot) // .tokens end);
+
+# An item's grade by the metric `equivalent` and then by `metrics`, with the reference answer in
+# `gold` and the first sample's in `answer`.
+def graded_by_value(gold; metrics):
+    def is_unparsed: .answer == null and (.text // "" | after_thinking | test("\\S"));
+    .rows |= map(.answer = (.text | if . then final_answer else . end))
+    | graded((gold as $gold | .rows | map(.answer) | verdicts($gold)
+              | sample_metrics("equivalent"; true)) + metrics)
+      + {unparsed: (.rows | map(select(is_unparsed)) | length),
+         gold: [gold?][0], answer: .rows[0].answer};
+
+## GSM8K, as lm-evaluation-harness defines its two filters
+
+def gsm8k_normal: remove([",", "$"]) | after_last("#### ") | rtrimstr(".") | ascii_downcase;
+
+def gsm8k_strict: [match("#### (-?[0-9.,]+)").captures[0].string | gsm8k_normal][0];
+
+# The last match of -?[$0-9.,]{2,}|-?[0-9]+, found from the end.
+def gsm8k_flexible:
+    [match("\\A(?s:.*)((?:-|(?<![-$0-9.,]))(?:[$0-9.,]{2,}|[0-9]))").captures[0].string
+     | gsm8k_normal][0];
+
+def gsm8k_grade:
+    graded_by_value(.input | text_of("answer") | after_last("#### ");
+        (.input | text_of("answer") | gsm8k_normal) as $gold
+        | match_samples("strict"; gsm8k_strict; $gold)
+          + match_samples("flexible"; gsm8k_flexible; $gold));
+
+## MATH
 
 # The contents of the last \boxed{...}, "\boxed ...$" or, failing those, \fbox{...}; else null.
 def last_boxed:
@@ -171,8 +281,9 @@ def math_normal:
      .][0];
 
 def math_grade:
-    graded(match_samples("exact"; last_boxed | values | math_normal;
-                         .input | text_of("answer") | math_normal));
+    graded_by_value(.input | text_of("answer");
+        match_samples("exact"; last_boxed | values | math_normal;
+                      .input | text_of("answer") | math_normal));
 
 ## Multiple choice
 
@@ -180,9 +291,29 @@ def math_grade:
 def argmax: to_entries | min_by([-.value, .key]).key;
 
 # A record for --score, from one with `choices` and the position `gold`.  A space joins each choice
-# to the prompt, and is no part of the length that acc_norm divides by.
+# to a plain prompt, and is no part of the length that acc_norm divides by.
 def choice_record($prompt):
-    {$prompt, choices: (.choices | map(" " + .)), lengths: (.choices | map(length)), gold};
+    {$prompt, choices: (.choices | map(if chat then . else " " + . end)),
+     lengths: (.choices | map(length)), gold};
+
+# The same from {query, choices, gold}, after a $description and $examples of that shape.  In a
+# chat these are the system message and earlier turns, as in lm-evaluation-harness.
+def choice_record($description; $examples):
+    def checked:
+        structure_of("choices") as $choices | (field_of("gold") | tostring) as $gold
+        | {query: text_of("query"), $choices,
+           gold: ([$choices | keys[] | select(tostring == $gold)][0]
+                  // error("the right answer is not one of the choices"))};
+    def question: .query;
+    def answer: .choices[.gold];
+    ($examples | map(checked)) as $examples
+    | checked
+    | if chat and ($description != "" or $examples != []) then
+          {messages: ([{role: "system", content: $description} | select(.content != "")]
+                      + few_shot_messages($examples; question; answer))}
+          + (choice_record("") | del(.prompt))
+      else choice_record($description + few_shot($examples; question; answer))
+      end;
 
 def choice_grade:
     graded(.input.gold as $gold
@@ -209,7 +340,7 @@ def wilson_interval($p; $n):
 
 def add_value($value):
     (if $value == true then 1 else $value // 0 end) as $x
-    | {sum: (.sum + $x), squares: (.squares + $x * $x),
+    | {n: (.n + 1), sum: (.sum + $x), squares: (.squares + $x * $x),
        is_binary: (.is_binary != false and ($x == 0 or $x == 1)),
        is_share: (.is_share != false and $x >= 0 and $x <= 1)};
 
@@ -219,25 +350,30 @@ def estimate($n):
     | ([.squares - .sum * $mean, 0] | max) as $residual
     | normal_interval($mean; if $n > 1 then $residual / ($n - 1) / $n | sqrt else null end)
       + if .is_binary then wilson_interval($mean; $n) else {} end
-      + {is_share}
+      + {is_share, $n}
     | if .is_share and .low then .low |= ([., 0] | max) | .high |= ([., 1] | min) else . end;
 
 # The estimate from a stream of numbers or booleans; null if it is empty.
 def mean(values):
-    reduce values as $value ({n: 0}; {n: (.n + 1)} + add_value($value))
+    reduce values as $value ({n: 0}; add_value($value))
     | if .n > 0 then estimate(.n) else null end;
 
 def add_counts($grade):
-    .items += 1 | .rows += $grade.rows | .cut_off += $grade.cut_off | .errors += $grade.errors;
+    {items: (.items + 1), rows: (.rows + $grade.rows), cut_off: (.cut_off + $grade.cut_off),
+     empty: (.empty + $grade.empty), unparsed: (.unparsed + $grade.unparsed),
+     errors: (.errors + $grade.errors), metrics};
 
-def no_counts: {items: 0, rows: 0, cut_off: 0, errors: 0, metrics: {}};
+def no_counts: {items: 0, rows: 0, cut_off: 0, empty: 0, unparsed: 0, errors: 0, metrics: {}};
 
-# The score of a stream of grades: the mean of each metric, and the counts.
+# The score of a stream of grades: the counts, and the mean of each metric over the items that have
+# it.  An item that failed as a whole counts as 0 in every metric.
 def means(grades):
-    reduce grades as $grade (no_counts;
-        reduce ($grade.metrics | to_entries[]) as $metric (add_counts($grade);
-            .metrics[$metric.key] |= add_value($metric.value)))
-    | .items as $n | .metrics |= map_values(estimate($n));
+    reduce grades as $grade ({score: no_counts, n_failed: 0};
+        {score: (reduce ($grade.metrics | to_entries[] | select(.value != null)) as $metric
+                     (.score | add_counts($grade);
+                      .metrics[$metric.key] |= add_value($metric.value))),
+         n_failed: (.n_failed + if $grade | .errors > 0 and .metrics == {} then 1 else 0 end)})
+    | .n_failed as $n_failed | .score | .metrics |= map_values(estimate(.n + $n_failed));
 
 ## Perplexity, of rows from --score-rolling
 
@@ -299,8 +435,27 @@ def differences(rows):
 
 ## Other programs' formats
 
+# What is inside each pair of Markdown's fences, without the indentation of the opening one.  The
+# last may lack its end.
+def code_blocks:
+    split("```") as $parts
+    | range(1; $parts | length; 2) as $i
+    | ($parts[$i - 1] | after_last("\n") | if test("\\S") then "" else . end) as $margin
+    | $parts[$i] | split("\n")[1:] | map(ltrimstr($margin)) | if last == "" then .[:-1] else . end
+    | map(. + "\n") | add // empty;
+
+# The code of a chat model's reply, to go after $prompt.  It is the last block that defines the
+# prompt's function anew, else the first block, else all of the reply.
+def humaneval_code($prompt):
+    ([$prompt | match("(?m)^def \\w+\\("; "g").string] | last // "def ") as $head
+    | [code_blocks] as $blocks
+    | ($blocks | map(select(split($head) | length > 1)) | last) // $blocks[0] // .;
+
 # An item's lines for human-eval's evaluate_functional_correctness.
-def humaneval_samples: .input.task_id as $task_id | .rows[] | {$task_id, completion: (.text // "")};
+def humaneval_samples:
+    .input as $input | replies | .rows[] | .text // ""
+    | {task_id: $input.task_id,
+       completion: (if chat then humaneval_code($input.prompt // "") else . end)};
 
 # A line of an OpenAI batch input file as a record.  What align has no option for stays in `params`,
 # so that align-generate refuses it by name, in an error row.
@@ -314,14 +469,17 @@ def from_openai_batch:
         then "rounded by jq"
         else .value
         end;
+    def given($key): select(has($key)) | {($key): .[$key]};
     (.body // {} | with_entries(select(.value != null and .value != false))) as $body
     | {custom_id, model: $body.model}
-      + if .url == "/v1/chat/completions" then $body | {messages} + ({tools} | select(.tools) // {})
+      + if .url == "/v1/chat/completions"
+        then $body | [{messages}, given("tools", "chat_template_kwargs")] | add
         elif .url != "/v1/completions" then {url}
         elif ($body.prompt | type) == "array" then {prompt_ids: $body.prompt}
         else $body | {prompt}
         end
-      + {params: ($body | del(.model, .messages, .tools, .prompt, .user, .metadata, .store)
+      + {params: ($body | del(.model, .messages, .tools, .chat_template_kwargs, .prompt, .user,
+                              .metadata, .store)
                   | with_entries({key: (.key | option_name), value: option_value}))};
 
 def openai_body:

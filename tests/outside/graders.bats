@@ -5,15 +5,15 @@
 load ../helpers
 load ../workflows
 
-@test "both GSM8K matches give the authors' labels for 800 model solutions" {
+@test "all GSM8K metrics give the authors' labels for 800 model solutions" {
     need_data evals/gsm8k-model-solutions-first200.jsonl
     run -0 align_jq 'def marked: replace("\nA: "; "\n#### ");
         [inputs | {answer: (.ground_truth | marked)} as $input | .[] | objects | .is_correct as $is
          | {$input, rows: [{row_type: "completion", text: (.solution | marked)}]}
          | gsm8k_grade.metrics | map_values((. == 1) == $is)]
-        | length, (map(select(.strict)), map(select(.flexible)) | length)' \
+        | length, (map(select(.strict)), map(select(.flexible)), map(select(.equivalent)) | length)' \
         "$ALIGN_TEST_DATA/evals/gsm8k-model-solutions-first200.jsonl"
-    assert_equal "${lines[*]}" '800 800 800'
+    assert_equal "${lines[*]}" '800 800 800 800'
 }
 
 @test "graders and statistics agree with lm-evaluation-harness" {
@@ -21,6 +21,17 @@ load ../workflows
     need_data evals/gsm8k-model-solutions-first200.jsonl evals/math500.jsonl \
         evals/hellaswag-val-1000.jsonl
     "$PYTHON" "$BATS_TEST_DIRNAME/compare_graders.py" "$SHARE" "$ALIGN_TEST_DATA/evals"
+}
+
+@test "equivalent agrees with math-verify on 99% of answers, and accepts no near miss" {
+    need_python math_verify
+    need_data evals/gsm8k-model-solutions-first200.jsonl evals/math500.jsonl
+    "$PYTHON" "$BATS_TEST_DIRNAME/compare_equivalent.py" "$SHARE" "$ALIGN_TEST_DATA/evals"
+}
+
+@test "hellaswag, mmlu and arc give the harness's prompts, plain and in a chat" {
+    need_python lm_eval
+    "$PYTHON" "$BATS_TEST_DIRNAME/compare_prompts.py" "$SHARE" "$ALIGN_SRCDIR/tests/fixtures/evals"
 }
 
 @test "every kind reads all of its public data set" {

@@ -41,7 +41,7 @@ sampled_runs() {
 
 # Public data where it is given; else the demo's questions, with pieces of them as choices.
 write_documents() {
-    local evals=${ALIGN_TEST_DATA:-}/evals demo=$ALIGN_SRCDIR/contrib/demo/gsm8k.jsonl
+    local evals=${ALIGN_TEST_DATA:-}/evals demo=$ALIGN_SRCDIR/contrib/demo/questions.jsonl
     if has_data evals/gsm8k-test.jsonl && has_data evals/hellaswag-val-1000.jsonl; then
         head -n 16 "$evals/gsm8k-test.jsonl" >gsm8k.jsonl
         head -n 16 "$evals/hellaswag-val-1000.jsonl" >hellaswag.jsonl

@@ -2,11 +2,6 @@
 
 def options: ["--score"];
 
-def record($examples):
-    .gold as $gold
-    | if any(.choices | arrays | keys[]; . == $gold) then .
-      else error("\"gold\" is not the position of one of the \"choices\"")
-      end
-    | choice_record(few_shot($examples; text_of("query"); .choices[.gold]));
+def record($examples): choice_record(""; $examples);
 
 def grade: choice_grade;

@@ -1,7 +1,8 @@
 # Records with `question`, and an `answer` that ends in "#### NUMBER".
 
 def options:
-    ["--max-new-tokens", "256", "--stop", "Question:", "--stop", "</s>", "--stop", "<|im_end|>"];
+    ["--max-new-tokens", "256"] + stop_options(["Question:"])
+    + ["--stop", "</s>", "--stop", "<|im_end|>"];
 
 def shots: 5;
 
