@@ -10,3 +10,4 @@ tests_spec_exact_SOURCES += tests/spec/rotation.c
 tests_spec_exact_LDADD = $(CJSON_LIBS)
 BATS_TESTS += tests/spec.bats
 OUTSIDE_TESTS += tests/outside/spec.bats
+BATS_TESTS += tests/window.bats
