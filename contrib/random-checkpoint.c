@@ -117,9 +117,10 @@ static int write_tensors(int fd, const struct model_shape *shape, struct error *
 {
     struct tensor_list list = {0};
     struct plan plan = {0};
-    bool failed = forward_build(&plan, shape, note_tensor, &list, err) < 0 ||
-                  write_header(fd, &list, shape->family->prefixes[0], err) < 0 ||
-                  write_data(fd, &list, err) < 0;
+    bool failed =
+        forward_build(&plan, shape, &(struct tensor_source){note_tensor, &list}, err) < 0 ||
+        write_header(fd, &list, shape->family->prefixes[0], err) < 0 ||
+        write_data(fd, &list, err) < 0;
 
     plan_release(&plan);
     arena_free(&list.zeros);

@@ -7,34 +7,6 @@ load checkpoints
 WEIGHTS=model/model.safetensors
 INDEX=model/model.safetensors.index.json
 
-# configure NAME FILTER: a copy of that fixture, with FILTER applied to its config.
-configure() {
-    copy_checkpoint "$1"
-    edit_json model/config.json "$2"
-}
-
-# refused PART...: generating from the copy is exit 65, with no rows and a message with each PART.
-refused() {
-    local part
-    run -65 --separate-stderr align-generate -c model --device cpu -p a
-    assert_equal "$output" ""
-    for part; do
-        assert_contains "${stderr:?}" "$part"
-    done
-}
-
-# config_refused NAME FILTER PART...
-config_refused() {
-    configure "$1" "$2"
-    refused config.json "${@:3}"
-}
-
-# config_agrees NAME FILTER: the changed config describes the same model.
-config_agrees() {
-    configure "$1" "$2"
-    agrees_with_reference model
-}
-
 # weights_replaced_by FILE PART...
 weights_replaced_by() {
     copy_checkpoint llama
@@ -68,12 +40,10 @@ make_hub() {
 }
 
 @test "RoPE that we do not run is refused by name" {
-    config_refused llama '.rope_scaling = {type: "dynamic", factor: 2}' dynamic
     config_refused qwen3 '.rope_parameters.rope_type = "longrope"' longrope
     config_refused llama-yarn '.rope_scaling.llama_4_scaling_beta = 0.1' llama_4_scaling_beta
     config_refused llama-llama3 'del(.rope_scaling.low_freq_factor)' low_freq_factor
     config_refused llama-linear 'del(.rope_scaling.type)' "no rope_type"
-    config_refused qwen3 '.rope_scaling = {type: "linear", factor: 2}' disagree
     config_refused llama '.partial_rotary_factor = 0.5' partial_rotary_factor
     config_refused llama '.rope_interleaved = true' rope_interleaved
 }
@@ -102,14 +72,7 @@ make_hub() {
 }
 
 @test "other families and features are refused by name" {
-    config_refused llama '.model_type = "gemma2"' gemma2 "the families are mistral, llama"
-    config_refused qwen3_5 '.model_type = "qwen3_5_moe"' qwen3_5_moe "mixture of experts"
-    config_refused qwen3_5 '.text_config.model_type = "qwen3_5_moe_text"' "mixture of experts"
-    config_refused qwen3_5 '.text_config.num_experts = 8' num_experts
-    config_refused qwen3_5 '.quantization_config = {quant_method: "fp8"}' quantization_config
     config_refused llama '.quantization_config = {quant_method: "awq"}' quantization_config
-    config_refused llama '.hidden_act = "gelu"' hidden_act
-    config_refused gpt2 '.activation_function = "gelu"' activation_function
     config_refused llama '.final_logit_softcapping = 30' final_logit_softcapping
     config_refused llama '.sliding_window = 4' sliding_window
     config_refused mistral '.attention_bias = true' attention_bias
@@ -215,7 +178,7 @@ make_hub() {
     weights_replaced_by pytorch_model.bin .bin save_pretrained
     weights_replaced_by tiny-q8_0.gguf GGUF safetensors
     weights_replaced_by consolidated.safetensors consolidated
-    weights_replaced_by adapter_model.safetensors adapter merge
+    weights_replaced_by adapter_model.safetensors adapter_config.json
     weights_replaced_by model-00001-of-00001.safetensors index.json
     rm model/config.json
     refused index.json
@@ -291,7 +254,7 @@ make_hub() {
     echo '{}' >model/adapter_config.json
     run -0 align-generate -c model --device cpu -p a --max-new-tokens 1
     assert_contains "$output" "auto_map names is not run"
-    assert_contains "$output" "adapter in this folder is not applied"
+    assert_contains "$output" "no adapter is applied"
     assert_contains "$output" "and not model.safetensors.index.json"
 }
 

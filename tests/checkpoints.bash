@@ -94,3 +94,31 @@ agrees_with_reference() {
     head -n 3 differences >&2
     [[ -s $reference && ! -s differences ]]
 }
+
+# configure NAME FILTER: a copy of that fixture, with FILTER applied to its config.
+configure() {
+    copy_checkpoint "$1"
+    edit_json model/config.json "$2"
+}
+
+# refused PART...: generating from the copy is exit 65, with no rows and a message with each PART.
+refused() {
+    local part
+    run -65 --separate-stderr align-generate -c model --device cpu -p a
+    assert_equal "$output" ""
+    for part; do
+        assert_contains "${stderr:?}" "$part"
+    done
+}
+
+# config_refused NAME FILTER PART...
+config_refused() {
+    configure "$1" "$2"
+    refused config.json "${@:3}"
+}
+
+# config_agrees NAME FILTER: the changed config describes the same model.
+config_agrees() {
+    configure "$1" "$2"
+    agrees_with_reference model
+}

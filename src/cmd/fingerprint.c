@@ -6,6 +6,7 @@
 #include "cmd/cli.h"
 #include "cmd/fingerprint_check.h"
 #include "cmd/fingerprint_row.h"
+#include "cmd/flags.h"
 #include "cmd/opt_device.h"
 #include "cmd/opt_output.h"
 #include "model/locate.h"
@@ -14,8 +15,9 @@
 struct options {
     const char **names; /* [n_names] checkpoints */
     size_t n_names, capacity;
-    const char *tokenizer, *check, *out;
+    const char *adapter, *tokenizer, *check, *out;
     bool hash_weights;
+    bool names_are_recorded;  /* they are the paths of the rows of --check, in order */
     struct opt_device target; /* whose gates are shown */
 };
 
@@ -28,61 +30,52 @@ struct session {
     int n_differences;
 };
 
-enum {
-    OPT_TOKENIZER = 256,
-    OPT_HASH_WEIGHTS,
-    OPT_CHECK
-};
-
-static const struct argp_option option_table[] = {
-    {.doc = "Checkpoints:", .group = HELP_COMMAND},
-    {"checkpoint", 'c', "DIR", 0, "A folder, or ORG/NAME in the hub cache; repeatable"},
-    {"tokenizer", OPT_TOKENIZER, "DIR", 0, "Take the tokenizer and chat template from DIR"},
-    {"hash-weights", OPT_HASH_WEIGHTS, NULL, 0, "Add the SHA-256 of each weight file"},
-    {"check", OPT_CHECK, "FILE", 0, "Compare with saved rows or a receipt; exit 1 if they differ"},
-    {0},
-};
-
-static void add_name(struct options *options, const char *name)
+static void add_name(void *values, const char *name)
 {
+    struct options *options = values;
+
     ARRAY_GROW(options->names, options->capacity, options->n_names + 1);
     options->names[options->n_names++] = name;
 }
+
+static const struct option_row table[] = {
+    {.help = "Checkpoints:", .group = HELP_COMMAND},
+    {"checkpoint", OPTION_ACTION, NO_FIELD, "DIR",
+     "A folder, or ORG/NAME in the hub cache; repeatable", .letter = 'c', .act = add_name},
+    {"adapter", OPTION_TEXT, FIELD(options, adapter), "DIR",
+     "Apply the PEFT adapter in DIR to each checkpoint"},
+    {"tokenizer", OPTION_TEXT, FIELD(options, tokenizer), "DIR",
+     "Take the tokenizer and chat template from DIR"},
+    {"hash_weights", OPTION_SWITCH, FIELD(options, hash_weights), NULL,
+     "Add the SHA-256 of each weight file"},
+    {"check", OPTION_TEXT, FIELD(options, check), "FILE",
+     "Compare with saved rows or a receipt; exit 1 if they differ"},
+    {0},
+};
+
+FLAGS_FROM(flags, table, ARRAY_SIZE(table));
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
     struct options *options = state->input;
 
-    switch (key) {
-    case ARGP_KEY_INIT:
-        state->child_inputs[0] = &options->out;
-        state->child_inputs[1] = &options->target;
-        return 0;
-    case 'c':
-    case ARGP_KEY_ARG:
+    if (key == ARGP_KEY_ARG) {
         add_name(options, arg);
         return 0;
-    case OPT_TOKENIZER:
-        options->tokenizer = arg;
-        return 0;
-    case OPT_HASH_WEIGHTS:
-        options->hash_weights = true;
-        return 0;
-    case OPT_CHECK:
-        options->check = arg;
-        return 0;
-    case ARGP_KEY_END:
-        opt_output_spare(options->out, options->check);
-        return 0;
-    default:
-        return ARGP_ERR_UNKNOWN;
     }
+    if (key == ARGP_KEY_INIT) {
+        state->child_inputs[0] = &options->out;
+        state->child_inputs[1] = &options->target;
+    } else if (key == ARGP_KEY_END) {
+        opt_output_spare(options->out, options->check);
+    }
+    return flags_parse(table, options, key, arg);
 }
 
 static const struct argp_child children[] = {{&opt_output_argp}, {&opt_device_argp}, {0}};
 
 static const struct argp argp = {
-    .options = option_table,
+    .options = flags,
     .parser = parse_option,
     .args_doc = "[CHECKPOINT...]",
     .doc = "Identify checkpoints by their contents, one JSON row each.\v"
@@ -100,6 +93,7 @@ static int default_names(struct options *options, const struct recorded *recorde
     const char *usual = cli_getenv("ALIGN_CHECKPOINT");
     if (usual)
         add_name(options, usual);
+    options->names_are_recorded = !usual;
     for (size_t i = 0; i < recorded->count && !usual; i++) {
         if (!recorded->entries[i].path)
             return error_set(err, STATUS_USAGE, "%s has no path; name a checkpoint",
@@ -121,7 +115,7 @@ static int start(struct session *session, struct options *options, struct error 
         default_names(options, &session->recorded, err) < 0 ||
         (options->tokenizer &&
          model_locate(&session->tokenizer_folder, options->tokenizer, err) < 0) ||
-        output_open(&session->output, options->out, err) < 0 ||
+        opt_output_open(&session->output, options->out, err) < 0 ||
         device_open(&session->backend, device, err) < 0)
         return -1;
     session->numerics = device_numerics(session->backend, device);
@@ -134,19 +128,16 @@ static int start(struct session *session, struct options *options, struct error 
     return 0;
 }
 
-static int identify(struct buffer *line, const struct fingerprint_row_options *options,
-                    struct error *err)
+static int identify(struct buffer *line, const char *name, const char *adapter,
+                    const struct fingerprint_row_options *options, struct error *err)
 {
     struct model *model = NULL;
-    char *folder = NULL;
-    bool failed = model_locate(&folder, options->name, err) < 0 ||
-                  model_open(&model, folder, err) < 0 ||
+    bool failed = model_open_adapted(&model, name, adapter, err) < 0 ||
                   fingerprint_row_write(line, model, options, err) < 0;
 
     for (int i = 0; model && i < model->n_warnings; i++)
         cli_warn("%s", model->warnings[i]);
     model_close(model);
-    free(folder);
     return failed ? -1 : 0;
 }
 
@@ -173,9 +164,11 @@ static int run_one(struct session *session, const struct options *options, size_
 {
     struct fingerprint_row_options identity = session->identity;
     const struct recorded_entry *entry = NULL;
+    const char *name = options->names[position];
+    const char *adapter = options->adapter;
     struct buffer line = {0};
 
-    identity.name = options->names[position];
+    identity.name = name;
     if (options->check) {
         entry = recorded_find(&session->recorded, identity.name, position, options->n_names);
         if (!entry)
@@ -185,7 +178,12 @@ static int run_one(struct session *session, const struct options *options, size_
         identity.hash_weights |= recorded_has_files(entry);
     }
 
-    bool failed = identify(&line, &identity, err) < 0 ||
+    if (entry && entry->base && options->names_are_recorded && !adapter) {
+        name = entry->base;
+        adapter = entry->adapter;
+    }
+
+    bool failed = identify(&line, name, adapter, &identity, err) < 0 ||
                   output_write(session->output, line.data, line.length, err) < 0 ||
                   (entry && check(session, entry, &line, err) < 0);
     buffer_free(&line);

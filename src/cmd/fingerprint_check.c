@@ -43,7 +43,9 @@ static int take_row(struct recorded *recorded, struct json *row, struct error *e
 
     ARRAY_GROW(recorded->entries, recorded->capacity, recorded->count + 1);
     recorded->entries[recorded->count++] =
-        (struct recorded_entry){row, checkpoint, json_c_string(json_get(checkpoint, "path"))};
+        (struct recorded_entry){row, checkpoint, json_c_string(json_get(checkpoint, "path")),
+                                json_c_string(json_get(checkpoint, "base")),
+                                json_c_string(json_get(checkpoint, "adapter"))};
     if (!json_c_string(json_get(checkpoint, "fingerprint")))
         return error_set(err, STATUS_DATA,
                          "this row has no fingerprint; give the output of align-fingerprint, or a "
@@ -154,7 +156,8 @@ static void compare(struct comparison *comparison, const char *what, const struc
 int recorded_compare(const struct recorded_entry *entry, const struct json *row,
                      void (*report)(void *context, const char *message), void *context)
 {
-    static const char *const parts[] = {"weights", "config", "tokenizer", "chat_template"};
+    static const char *const parts[] = {"weights", "config", "adapter_digest", "tokenizer",
+                                        "chat_template"};
     struct comparison comparison = {json_c_string(json_get(row, "path")), report, context};
     const struct json *old_files = json_get(entry->checkpoint, "files");
     const struct json *new_files = json_get(row, "files");

@@ -9,6 +9,7 @@ struct recorded_entry {
     struct json *row;
     const struct json *checkpoint; /* the part with `path`, `fingerprint` and `files` */
     const char *path;              /* or NULL */
+    const char *base, *adapter;    /* NULL without an adapter */
 };
 
 struct recorded {

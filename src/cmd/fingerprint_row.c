@@ -12,7 +12,7 @@
 static int write_tokenizer(struct buffer *line, const char *folder, bool required,
                            struct error *err)
 {
-    bool wanted = required || folder_has(folder, "tokenizer.json");
+    bool wanted = required || folder_has(folder, CHECKPOINT_TOKENIZER);
     struct tokenizer *tokenizer = NULL;
 
     if (wanted && tokenizer_open(&tokenizer, folder, err) < 0)
@@ -66,6 +66,8 @@ int fingerprint_row_write(struct buffer *line, const struct model *model,
                           const struct fingerprint_row_options *options, struct error *err)
 {
     const char *named = options->tokenizer_folder;
+    const char *folder =
+        named ? named : checkpoint_folder_of(&model->folders, CHECKPOINT_TOKENIZER);
     struct fingerprint digests;
 
     if (fingerprint_compute(&digests, model, options->n_threads, err) < 0)
@@ -73,15 +75,23 @@ int fingerprint_row_write(struct buffer *line, const struct model *model,
     json_begin_object(line);
     json_member_string(line, "row_type", "fingerprint");
     json_member_string(line, "path", options->name);
+    if (model->adapter) {
+        json_member_string(line, "base", model->folders.base);
+        json_member_string(line, "adapter", model->folders.adapter);
+    }
     json_member_string(line, "fingerprint", digests.whole);
     json_member_string(line, "weights", digests.weights);
     json_member_string(line, "config", digests.config);
-    if (write_tokenizer(line, named ? named : model->folder, named != NULL, err) < 0 ||
-        write_template(line, named ? named : model->folder, err) < 0)
+    if (model->adapter)
+        json_member_string(line, "adapter_digest", digests.adapter);
+    if (write_tokenizer(line, folder, named != NULL, err) < 0 ||
+        write_template(line, folder, err) < 0)
         return -1;
     json_member_string(line, "architecture", model->architecture);
-    json_member_string(line, "dtype", dtype_name(model->dtype));
+    json_member_string(line, "dtype", model->stored_as);
     json_member_uint(line, "n_parameters", model->n_parameters);
+    if (model->shape.n_labels > 0)
+        json_member_int(line, "n_labels", model->shape.n_labels);
     if (options->hash_weights && write_files(line, model, options->n_threads, err) < 0)
         return -1;
     write_gates(line, options->gates, digests.whole);

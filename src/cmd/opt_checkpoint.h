@@ -1,4 +1,4 @@
-/* The -c/--checkpoint and --tokenizer options, as an argp child. */
+/* The -c/--checkpoint, --adapter and --tokenizer options, as an argp child. */
 #ifndef ALIGN_CMD_OPT_CHECKPOINT_H
 #define ALIGN_CMD_OPT_CHECKPOINT_H
 
@@ -9,6 +9,7 @@
 /* The child's input; start it as `= {0}`.  Names as the user gave them, or NULL. */
 struct opt_checkpoint {
     const char *checkpoint; /* by default $ALIGN_CHECKPOINT */
+    const char *adapter;
     const char *tokenizer;
 };
 

@@ -82,6 +82,7 @@ static void finish(struct opt_runtime *input)
         cli_usage_error("no checkpoint was named; give -c DIR, or set ALIGN_CHECKPOINT");
     finish_engine(&runtime->engine, input);
     runtime->checkpoint = input->checkpoint.checkpoint;
+    runtime->adapter = input->checkpoint.adapter;
     runtime->tokenizer = input->checkpoint.tokenizer;
     runtime->device = input->device.device;
     runtime->gate_dir = input->device.gate_dir;

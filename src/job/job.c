@@ -132,13 +132,15 @@ void job_receipt(struct receipt *out, struct job *job, struct sharding shard)
                                                [ENGINE_BUCKETED] = "bucketed",
                                                [ENGINE_NO_CACHE] = "no-cache"};
     const struct runtime *runtime = job->runtime;
+    const struct checkpoint_folders *folders = &runtime->models[0]->folders;
     const struct backend_info *info = &runtime->loaded[0].backend->info;
     struct gate_key key = runtime_gate_key(runtime);
 
     *out = (struct receipt){
         .version = align_version,
         .job = job->digest,
-        .checkpoint = {runtime->models[0]->folder, runtime->fingerprint.whole, runtime->files},
+        .checkpoint = {folders->named, runtime->fingerprint.whole, runtime->files,
+                       folders->adapter ? folders->base : NULL, folders->adapter},
         .tokenizer = tokenizer_digest(runtime->tokenizer),
         .numerics = runtime->numerics,
         .backend = {info->device, info->kernels, info->attention, (uint64_t)info->n_threads},

@@ -1,120 +1,118 @@
 #include "model/bind.h"
 
-#include <fnmatch.h>
-#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/buffer.h"
+#include "model/adapter.h"
 #include "model/forward.h"
-#include "model/weights.h"
+#include "model/quantization.h"
+
+#define SCORE_TENSOR FORWARD_SCORE ".weight"
 
 enum {
-    COMPARE_BYTES = 128 << 10
-};
-
-static const char *const dtype_names[] = {
-    [DTYPE_F32] = "F32",
-    [DTYPE_F16] = "F16",
-    [DTYPE_BF16] = "BF16",
+    COMPARE_BYTES = 128 << 10,
+    MAX_LABELS = 1 << 20,
+    N_DTYPES = DTYPE_BF16 + 1,
 };
 
 struct binding {
-    const struct weights *weights;
-    const char *folder, *prefix;
-    char *embeddings; /* their name, if they are stored as the head alone */
-    bool *used;       /* [n_tensors] */
-    uint64_t n_parameters[ARRAY_SIZE(dtype_names)];
+    struct model *model;
+    struct adapter *adapter; /* NULL for none */
+    struct catalog catalog;
+    struct quantization quantization;
+    char embeddings[TENSOR_NAME_SIZE];
+    bool tied;                                    /* in the base, whatever an adapter makes of it */
+    uint64_t n_plain[N_DTYPES], n_coded[N_CODES]; /* parameters */
 };
 
-static const struct weight *find_module(const struct weights *weights, const char *prefix,
-                                        const char *module)
+/* The base's tensor NAME, or its codes. */
+static struct catalog_entry *find_stored(const struct binding *binding, const char *name)
 {
-    char *name = xasprintf("%s%s.weight", prefix, module);
-    const struct weight *weight = weights_find(weights, name);
+    struct catalog_entry *codes =
+        quantization_find(&binding->quantization, &binding->catalog, name);
 
-    free(name);
-    return weight;
+    return codes ? codes : catalog_find(&binding->catalog, name, "");
 }
 
-static const char *find_prefix(const struct weights *weights, const struct family *family)
+/* The name of the tensor that NAME is tied to, or NULL. */
+static const char *partner_of(const struct binding *binding, const char *name)
 {
-    for (const char *const *prefix = family->prefixes; *prefix; prefix++)
-        if (find_module(weights, *prefix, family->modules->embeddings) ||
-            find_module(weights, *prefix, family->modules->final_norm))
-            return *prefix;
-    return family->prefixes[0];
+    if (binding->tied && strcmp(name, FORWARD_HEAD_TENSOR) == 0)
+        return binding->embeddings;
+    return binding->tied && strcmp(name, binding->embeddings) == 0 ? FORWARD_HEAD_TENSOR : NULL;
 }
 
-static void print_dims(struct buffer *out, const uint64_t *dims, int n_dims)
+/* What the adapter puts in the place of the base's tensor NAME, or NULL. */
+static struct catalog_entry *find_saved(const struct binding *binding, const char *name)
 {
-    buffer_append_byte(out, '[');
-    for (int i = 0; i < n_dims; i++)
-        buffer_printf(out, "%s%" PRIu64, i ? ", " : "", dims[i]);
-    buffer_append_byte(out, ']');
+    const char *partner = partner_of(binding, name);
+
+    if (!binding->adapter)
+        return NULL;
+
+    struct catalog_entry *own = adapter_find_saved(binding->adapter, name, false);
+
+    return own || !partner ? own : adapter_find_saved(binding->adapter, partner, true);
 }
 
-static bool has_dims(const struct safetensors_tensor *tensor, const uint64_t *dims, int n_dims)
+static bool has_tensor(void *state, const char *name)
 {
-    return tensor->n_dims == n_dims &&
-           memcmp(tensor->dims, dims, (size_t)n_dims * sizeof *dims) == 0;
+    return find_saved(state, name) || find_stored(state, name);
 }
 
-static int check_dims(const struct safetensors_tensor *tensor, const struct tensor_spec *spec,
-                      struct error *err)
+/* Names it with the prefix that the checkpoint's embeddings have. */
+static int fail_missing(const struct binding *binding, const char *name, struct error *err)
 {
-    uint64_t wanted[ARRAY_SIZE(spec->dims)] = {0};
-    struct buffer text = {0};
+    const struct catalog_entry *table = catalog_find(&binding->catalog, binding->embeddings, "");
+    const char *prefix = table ? table->weight->tensor->name : binding->catalog.family->prefixes[0];
+    const char *end = strstr(prefix, binding->embeddings);
+    bool is_head = strcmp(name, FORWARD_HEAD_TENSOR) == 0;
+    int length = (int)(end ? (size_t)(end - prefix) : strlen(prefix));
 
-    for (int i = 0; i < spec->n_dims; i++)
-        wanted[i] = (uint64_t)spec->dims[i];
-    if (has_dims(tensor, wanted, spec->n_dims))
-        return 0;
-    print_dims(&text, tensor->dims, tensor->n_dims);
-    buffer_append_string(&text, ", but the config calls for ");
-    print_dims(&text, wanted, spec->n_dims);
-    error_format(err, STATUS_DATA, "tensor %s has shape %s", tensor->name, text.data);
-    buffer_free(&text);
-    return -1;
+    return error_set(err, STATUS_DATA, "%s: tensor %.*s%s is missing%s",
+                     binding->model->folders.base,
+                     is_head || strcmp(name, SCORE_TENSOR) == 0 ? 0 : length, prefix, name,
+                     is_head ? ", and tie_word_embeddings is not true" : "");
 }
 
-static int read_dtype(enum dtype *out, const struct safetensors_tensor *tensor, struct error *err)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(dtype_names); i++) {
-        if (strcmp(tensor->dtype, dtype_names[i]) == 0) {
-            *out = (enum dtype)i;
-            return 0;
-        }
-    }
-    return error_set(err, STATUS_DATA,
-                     "tensor %s has dtype %s, which is not supported; save it as bf16, f16 or f32",
-                     tensor->name, tensor->dtype);
-}
-
-static int bind_tensor(struct matrix_part *out, void *source, const struct tensor_spec *spec,
+/* Tied weights may be saved under either name. */
+static int take_stored(struct matrix_part *out, struct binding *binding, struct tensor_spec spec,
                        struct error *err)
 {
-    struct binding *binding = source;
-    bool is_head = strcmp(spec->name, FORWARD_HEAD_TENSOR) == 0;
-    const char *prefix = is_head ? "" : binding->prefix;
-    char *name = xasprintf("%s%s", prefix, spec->name);
-    const struct weight *weight = weights_find(binding->weights, name);
+    const char *partner = partner_of(binding, spec.name);
 
-    free(name);
-    if (!weight && binding->embeddings && strcmp(spec->name, binding->embeddings) == 0)
-        weight = weights_find(binding->weights, FORWARD_HEAD_TENSOR);
-    if (!weight)
-        return error_set(err, STATUS_DATA, "%s: tensor %s%s is missing%s", binding->folder, prefix,
-                         spec->name, is_head ? ", and tie_word_embeddings is not true" : "");
-    if (read_dtype(&out->dtype, weight->tensor, err) < 0 ||
-        check_dims(weight->tensor, spec, err) < 0)
-        return error_prefix(err, "%s", weight->file->path);
-    out->fd = weight->file->fd;
-    out->offset = weight->tensor->offset;
-    out->path = weight->file->path;
-    binding->used[weight - binding->weights->tensors] = true;
-    binding->n_parameters[out->dtype] += weight->tensor->n_elements;
+    if (partner && !find_stored(binding, spec.name) && find_stored(binding, partner))
+        snprintf(spec.name, sizeof spec.name, "%s", partner);
+    if (quantization_find(&binding->quantization, &binding->catalog, spec.name))
+        return quantization_take(out, &binding->quantization, &binding->catalog, &spec, err);
+
+    struct catalog_entry *entry = catalog_find(&binding->catalog, spec.name, "");
+
+    return entry ? catalog_take(out, entry, spec.dims, spec.n_dims, err)
+                 : fail_missing(binding, spec.name, err);
+}
+
+static int bind_tensor(struct matrix_part *out, void *state, const struct tensor_spec *spec,
+                       struct error *err)
+{
+    struct binding *binding = state;
+    struct catalog_entry *saved = find_saved(binding, spec->name);
+
+    if (binding->adapter && adapter_use_saved(binding->adapter, spec->name, err) < 0)
+        return -1;
+    if (saved) {
+        quantization_drop(&binding->catalog, spec->name);
+        if (catalog_take(out, saved, spec->dims, spec->n_dims, err) < 0)
+            return error_append(err, "; is this the adapter's base?");
+    } else if (take_stored(out, binding, *spec, err) < 0) {
+        return -1;
+    }
+    if (out->packing.code == CODE_NONE)
+        binding->n_plain[out->dtype] += tensor_spec_count(spec);
+    else
+        binding->n_coded[out->packing.code] += tensor_spec_count(spec);
     return 0;
 }
 
@@ -126,7 +124,8 @@ static int compare_tensors(bool *equal, const struct weight *a, const struct wei
     int result = 0;
 
     *equal = strcmp(a->tensor->dtype, b->tensor->dtype) == 0 &&
-             has_dims(a->tensor, b->tensor->dims, b->tensor->n_dims);
+             a->tensor->n_dims == b->tensor->n_dims &&
+             memcmp(a->tensor->dims, b->tensor->dims, sizeof a->tensor->dims) == 0;
     for (uint64_t at = 0; at < n_bytes && *equal && result == 0; at += COMPARE_BYTES) {
         size_t size = size_min(n_bytes - at, COMPARE_BYTES);
 
@@ -139,64 +138,143 @@ static int compare_tensors(bool *equal, const struct weight *a, const struct wei
     return result;
 }
 
-/* Tied weights may be saved under either name or under both. */
-static int settle_tying(struct binding *binding, struct model_shape *shape, struct error *err)
+/* Tied weights may also be saved under both names. */
+static int settle_tying(struct binding *binding, struct error *err)
 {
-    const char *module = shape->family->modules->embeddings;
-    const struct weight *head = weights_find(binding->weights, FORWARD_HEAD_TENSOR);
-    const struct weight *embeddings = find_module(binding->weights, binding->prefix, module);
+    const struct catalog_entry *head = find_stored(binding, FORWARD_HEAD_TENSOR);
+    const struct catalog_entry *embeddings = find_stored(binding, binding->embeddings);
+    struct model *model = binding->model;
 
-    if (!shape->tied || !head)
+    binding->tied = model->shape.tied;
+    if (binding->tied && head && embeddings &&
+        compare_tensors(&binding->tied, head->weight, embeddings->weight, err) < 0)
+        return -1;
+    if (binding->tied)
+        quantization_drop(&binding->catalog, FORWARD_HEAD_TENSOR);
+    else if (model->shape.tied)
+        model_warn(model,
+                   "%s: tie_word_embeddings is true, but " FORWARD_HEAD_TENSOR
+                   " differs from the embeddings; using it as the head",
+                   model->folders.base);
+    model->shape.tied = binding->tied;
+    return 0;
+}
+
+/* An adapter may have its own embeddings or head, with more tokens, and so untie them. */
+static int settle_tables(struct binding *binding, struct error *err)
+{
+    struct model_shape *shape = &binding->model->shape;
+    const struct catalog_entry *embeddings = find_saved(binding, binding->embeddings);
+    const struct catalog_entry *head = find_saved(binding, FORWARD_HEAD_TENSOR);
+    uint64_t n_rows = embeddings ? embeddings->weight->tensor->dims[0] : 0;
+
+    if (n_rows > 0 && n_rows <= SHAPE_MAX_VOCAB)
+        shape->n_vocab = (int)n_rows;
+    if (!shape->tied || shape->n_labels > 0)
         return 0;
-    binding->used[head - binding->weights->tensors] = true;
-    if (embeddings)
-        return compare_tensors(&shape->tied, head, embeddings, err);
-    binding->embeddings = xasprintf("%s.weight", module);
-    return 0;
+    shape->tied = !embeddings == !head && !adapter_has_tokens(binding->adapter, FORWARD_HEAD);
+    if (shape->tied && embeddings != head &&
+        compare_tensors(&shape->tied, head->weight, embeddings->weight, err) < 0)
+        return -1;
+    return shape->tied ? adapter_use_saved(binding->adapter, FORWARD_HEAD_TENSOR, err) : 0;
 }
 
-static bool is_extra(const struct family *family, const char *name)
+static bool is_classifier(const struct binding *binding)
 {
-    for (const char *const *pattern = family->extras; *pattern; pattern++)
-        if (fnmatch(*pattern, name, 0) == 0)
+    enum adapter_task task = binding->adapter ? binding->adapter->config.task : ADAPTER_ANY_TASK;
+
+    if (task != ADAPTER_ANY_TASK)
+        return task == ADAPTER_SEQ_CLS;
+    json_for_each (name, json_get(binding->model->config, "architectures"))
+        if (strstr(name->text, "ForSequenceClassification"))
             return true;
-    return false;
+    return find_saved(binding, SCORE_TENSOR) != NULL;
 }
 
-static int check_all_used(const struct binding *binding, const struct family *family,
-                          struct error *err)
+static int settle_labels(struct binding *binding, struct error *err)
 {
-    for (size_t i = 0; i < binding->weights->n_tensors; i++) {
-        const struct weight *weight = &binding->weights->tensors[i];
+    const struct catalog_entry *saved = find_saved(binding, SCORE_TENSOR);
+    const struct catalog_entry *score = saved ? saved : find_stored(binding, SCORE_TENSOR);
+    size_t n_named = json_count(json_get(binding->model->config, "id2label"));
 
-        if (!binding->used[i] && !is_extra(family, weight->tensor->name))
-            return error_set(err, STATUS_DATA,
-                             "%s: tensor %s has no place in the %s model that the config "
-                             "describes; running without it would give other results",
-                             weight->file->path, weight->tensor->name, family->name);
-    }
+    if (!is_classifier(binding))
+        return 0;
+    if (!score)
+        return error_set(err, STATUS_DATA,
+                         "%s: tensor " SCORE_TENSOR ", the classifier's head, is missing%s",
+                         binding->adapter ? binding->adapter->folder : binding->model->folders.base,
+                         binding->adapter ? "; train with it in modules_to_save" : "");
+
+    uint64_t n_labels = score->weight->tensor->dims[0];
+
+    if (n_labels == 0 || n_labels > MAX_LABELS)
+        return catalog_fail(score, err, "must have 1 to %d rows, one for each label", MAX_LABELS);
+    if (!saved && n_named > 0 && n_named != n_labels)
+        return catalog_fail(score, err, "has %d rows, but id2label has %zu labels", (int)n_labels,
+                            n_named);
+    binding->model->shape.n_labels = (int)n_labels;
+    quantization_drop(&binding->catalog, FORWARD_HEAD_TENSOR);
     return 0;
+}
+
+static int check_all_used(const struct binding *binding, struct error *err)
+{
+    const struct catalog_entry *unused = catalog_find_unused(&binding->catalog);
+
+    if (unused)
+        return catalog_fail(unused, err,
+                            "has no place in the %s model that the config describes; running "
+                            "without it would give other results",
+                            binding->catalog.family->name);
+    return binding->adapter ? adapter_check_used(binding->adapter, err) : 0;
+}
+
+static void count_parameters(struct model *model, const struct binding *binding)
+{
+    enum code code = CODE_NONE;
+
+    model->n_parameters = binding->adapter ? binding->adapter->n_parameters : 0;
+    for (int i = 0; i < N_DTYPES; i++) {
+        model->n_parameters += binding->n_plain[i];
+        if (binding->n_plain[i] > binding->n_plain[model->dtype])
+            model->dtype = (enum dtype)i;
+    }
+    for (int i = 0; i < N_CODES; i++) {
+        model->n_parameters += binding->n_coded[i];
+        if (binding->n_coded[i] > binding->n_coded[code])
+            code = (enum code)i;
+    }
+    model->stored_as = code == CODE_NONE ? dtype_name(model->dtype) : code_name(code);
+}
+
+static int bind_all(struct binding *binding, struct error *err)
+{
+    struct model *model = binding->model;
+    struct tensor_source source = {bind_tensor, binding, has_tensor, binding->adapter};
+
+    if (quantization_read(&binding->quantization, model->config, err) < 0)
+        return error_prefix(err, "%s/config.json", model->folders.base);
+    if (weights_open(&model->weights, model->folders.base, err) < 0 ||
+        catalog_open(&binding->catalog, model->weights, &model->shape, err) < 0)
+        return -1;
+    quantization_skip_activations(&binding->quantization, &binding->catalog);
+    if (settle_tying(binding, err) < 0 || settle_labels(binding, err) < 0 ||
+        (binding->adapter && settle_tables(binding, err) < 0) ||
+        forward_build(&model->plan, &model->shape, &source, err) < 0)
+        return -1;
+    count_parameters(model, binding);
+    return check_all_used(binding, err);
 }
 
 int bind_weights(struct model *model, struct error *err)
 {
-    const struct family *family = model->shape.family;
-    struct binding binding = {
-        .weights = model->weights,
-        .folder = model->folder,
-        .prefix = find_prefix(model->weights, family),
-        .used = xcalloc(model->weights->n_tensors, sizeof(bool)),
-    };
-    bool failed = settle_tying(&binding, &model->shape, err) < 0 ||
-                  forward_build(&model->plan, &model->shape, bind_tensor, &binding, err) < 0 ||
-                  check_all_used(&binding, family, err) < 0;
+    struct binding binding = {model, model->adapter};
 
-    for (size_t i = 0; i < ARRAY_SIZE(dtype_names); i++) {
-        model->n_parameters += binding.n_parameters[i];
-        if (binding.n_parameters[i] > binding.n_parameters[model->dtype])
-            model->dtype = (enum dtype)i;
-    }
-    free(binding.embeddings);
-    free(binding.used);
-    return failed ? -1 : 0;
+    snprintf(binding.embeddings, sizeof binding.embeddings, "%s.weight",
+             model->shape.family->modules->embeddings);
+
+    int result = bind_all(&binding, err);
+
+    catalog_release(&binding.catalog);
+    return result;
 }

@@ -5,8 +5,9 @@
 
 #include "model/model.h"
 
-/* Sets the plan, the dtype and the parameter count of MODEL, which has its shape and weights.
- * Unties the shape if the checkpoint has a head that differs from the embeddings. */
+/* Sets the weights, the plan, the dtype and the parameter count of MODEL, which has its shape and
+ * any adapter. The tensors have the last word on three things in the shape: whether the head is
+ * tied, how many tokens an adapter has, and how many labels a classifier has. */
 int bind_weights(struct model *model, struct error *err);
 
 #endif

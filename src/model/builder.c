@@ -3,29 +3,50 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
 
 #define VECTOR_SPREAD 0.25F
 
-/* Vectors are read before the host's memory is checked. The largest models have a few million. */
+/* Vectors are read before the host's memory is checked. Most models have a few million, and the
+ * biases of gpt-oss-120b's experts are 40 million. */
 enum {
-    MAX_VECTOR_VALUES = 1 << 25
+    MAX_VECTOR_VALUES = 48 << 20
 };
 
-/* The tensor MODULE.NAME, as a part with N_OUT outputs. */
-static struct matrix_part find(struct builder *builder, const char *module, const char *name,
-                               struct tensor_spec spec, int n_out)
+void builder_name(char out[TENSOR_NAME_SIZE], const struct builder *builder, const char *module,
+                  const char *name)
 {
+    int length = 0;
+
+    if (builder->layer != PLAN_NONE)
+        length = snprintf(out, TENSOR_NAME_SIZE, "%s.%d.", builder->shape->family->modules->layers,
+                          builder->layer);
+    snprintf(out + length, (size_t)(TENSOR_NAME_SIZE - length), "%.*s%s%s",
+             module ? (int)strcspn(module, "|") : 0, module ? module : "",
+             module && name ? "." : "", name ? name : "");
+}
+
+bool builder_has(const struct builder *builder, const char *module, const char *name)
+{
+    const struct tensor_source *source = builder->source;
+    char whole[TENSOR_NAME_SIZE];
+
+    builder_name(whole, builder, module, name);
+    return source->has && source->has(source->state, whole);
+}
+
+struct matrix_part builder_find(struct builder *builder, const char *module, const char *name,
+                                struct tensor_spec spec, int n_out)
+{
+    const struct tensor_source *source = builder->source;
     struct matrix_part part = {.fd = -1, .n_out = n_out};
 
-    if (builder->layer == PLAN_NONE)
-        snprintf(spec.name, sizeof spec.name, "%s.%s", module, name);
-    else
-        snprintf(spec.name, sizeof spec.name, "%s.%d.%s.%s",
-                 builder->shape->family->modules->layers, builder->layer, module, name);
+    builder_name(spec.name, builder, module, name);
     if (!builder->failed)
-        builder->failed = builder->find(&part, builder->source, &spec, builder->err) < 0;
+        builder_passes(builder, source->find(&part, source->state, &spec, builder->err));
+    part.transposed = spec.transposed && part.packing.code == CODE_NONE;
     return part;
 }
 
@@ -34,108 +55,99 @@ static struct matrix_part find_vector(struct builder *builder, const char *modul
 {
     struct tensor_spec spec = {.n_dims = 1, .dims = {n}, .mean = mean, .spread = VECTOR_SPREAD};
 
-    return find(builder, module, name, spec, n);
+    return builder_find(builder, module, name, spec, n);
 }
 
-/* Reads a small matrix into a vector of the plan, output by output. */
-static int read_vector(struct builder *builder, struct matrix_part *parts, int n_parts, int n_in)
+int builder_read_vector(struct builder *builder, struct matrix_part *parts, int n_parts, int n_in)
 {
-    struct matrix matrix = {.n_in = n_in, .dtype = DTYPE_F32, .n_parts = n_parts, .parts = parts};
-
-    for (int i = 0; i < n_parts; i++)
-        matrix.n_out += parts[i].n_out;
-
+    struct matrix matrix = matrix_of(n_in, parts, n_parts);
     size_t count = (size_t)matrix.n_out * (size_t)n_in;
+
     builder->n_vector_values += count;
-    if (!builder->failed && builder->n_vector_values > MAX_VECTOR_VALUES) {
-        error_format(builder->err, STATUS_DATA,
-                     "the model's norms, biases and convolutions have over %d values",
-                     MAX_VECTOR_VALUES);
-        builder->failed = true;
-    }
+    if (!builder->failed && builder->n_vector_values > MAX_VECTOR_VALUES)
+        builder_passes(builder,
+                       error_set(builder->err, STATUS_DATA,
+                                 "the model's norms, biases and convolutions have over %d values",
+                                 MAX_VECTOR_VALUES));
     if (builder->failed)
         return PLAN_NONE;
 
     float *values = xcalloc(count, sizeof *values);
-    builder->failed = matrix_read(values, &matrix, 0, matrix.n_out, builder->err) < 0;
+
+    matrix.dtype = DTYPE_F32;
+    builder_passes(builder, matrix_read(values, &matrix, 0, matrix.n_out, builder->err));
     return plan_take_vector(builder->plan, values, (int)count);
+}
+
+struct lora builder_lora(struct builder *builder, const char *module, enum lora_kind kind, int n_in,
+                         int n_out)
+{
+    struct adapter *adapter = builder->source->adapter;
+    struct lora_spec spec = {.kind = kind, .n_in = n_in, .n_out = n_out};
+    struct lora lora = {0};
+
+    builder_name(spec.module, builder, module, NULL);
+    if (adapter && !builder->failed)
+        builder_passes(builder, adapter_find_lora(&lora, adapter, &spec, builder->err));
+    return lora;
 }
 
 struct linear builder_linear(struct builder *builder, const char *module, int n_in, int n_out,
                              bool has_bias)
 {
-    bool transposed = builder->shape->family->transposed && builder->layer != PLAN_NONE;
+    bool in_layer = builder->layer != PLAN_NONE;
+    bool transposed = builder->shape->family->transposed && in_layer;
     struct tensor_spec spec = {
         .n_dims = 2,
         .dims = {transposed ? n_in : n_out, transposed ? n_out : n_in},
+        .transposed = transposed,
         .spread = 1 / sqrtf((float)n_in),
     };
     struct linear linear = {.n_in = n_in, .has_bias = has_bias};
 
-    linear.weight = find(builder, module, "weight", spec, n_out);
-    linear.weight.transposed = transposed;
+    linear.weight = builder_find(builder, module, "weight", spec, n_out);
     if (has_bias)
         linear.bias = find_vector(builder, module, "bias", n_out, 0);
+    linear.lora = builder_lora(builder, module, in_layer ? LORA_LAYER : LORA_HEAD, n_in, n_out);
     return linear;
 }
 
-static void slice_part(struct matrix_part *part, int n_in, int first, int n_out)
+static struct linear linear_view(struct linear whole, int first, int n_out, int skip)
 {
-    size_t skipped = (size_t)first * (size_t)n_in * dtype_bytes(part->dtype);
+    struct matrix_part *parts[] = {&whole.weight, &whole.bias, &whole.lora.up, &whole.lora.bias,
+                                   &whole.lora.magnitude};
 
-    if (part->data)
-        part->data = (const char *)part->data + skipped;
-    else
-        part->offset += skipped;
-    part->n_out = n_out;
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        *parts[i] = matrix_part_view(*parts[i], first, n_out, skip);
+    return whole;
 }
 
 struct linear linear_slice(struct linear whole, int first, int n_out)
 {
-    slice_part(&whole.weight, whole.n_in, first, n_out);
-    slice_part(&whole.bias, 1, first, n_out);
-    return whole;
+    return linear_view(whole, first, n_out, 0);
 }
 
-struct op_matmul builder_matmul(struct builder *builder, const struct linear *parts, int n_parts)
+struct linear linear_every_other(struct linear whole, int first)
 {
-    struct matrix_part *list = xcalloc((size_t)n_parts, sizeof *list);
-    struct op_matmul matmul = {.bias = PLAN_NONE};
-
-    for (int i = 0; i < n_parts; i++)
-        list[i] = parts[i].weight;
-    if (!builder->failed)
-        matmul.matrix = plan_add_matrix(builder->plan, parts->n_in, list, n_parts);
-    for (int i = 0; i < n_parts; i++)
-        list[i] = parts[i].bias;
-    if (parts->has_bias)
-        matmul.bias = read_vector(builder, list, n_parts, 1);
-    free(list);
-    return matmul;
-}
-
-int builder_table(struct builder *builder, const char *module, int n_rows, float spread)
-{
-    int width = builder->shape->width;
-    struct tensor_spec spec = {.n_dims = 2, .dims = {n_rows, width}, .spread = spread};
-    struct matrix_part part = find(builder, module, "weight", spec, n_rows);
-
-    return plan_add_matrix(builder->plan, width, &part, 1);
+    return linear_view(whole, first, (whole.weight.n_out - first + 1) / 2, 1);
 }
 
 int builder_vector(struct builder *builder, const char *module, const char *name, int n, float mean)
 {
     struct matrix_part part = find_vector(builder, module, name, n, mean);
 
-    return read_vector(builder, &part, 1, 1);
+    return builder_read_vector(builder, &part, 1, 1);
 }
 
 int builder_taps(struct builder *builder, const char *module, int n_channels, int n_taps)
 {
     struct tensor_spec spec = {
-        .n_dims = 3, .dims = {n_channels, 1, n_taps}, .spread = 1 / sqrtf((float)n_taps)};
-    struct matrix_part part = find(builder, module, "weight", spec, n_taps);
+        .n_dims = 3,
+        .dims = {n_channels, 1, n_taps},
+        .transposed = true,
+        .spread = 1 / sqrtf((float)n_taps),
+    };
+    struct matrix_part part = builder_find(builder, module, "weight", spec, n_taps);
 
-    part.transposed = true;
-    return read_vector(builder, &part, 1, n_channels);
+    return builder_read_vector(builder, &part, 1, n_channels);
 }

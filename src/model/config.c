@@ -16,9 +16,7 @@
 #define MAX_SCALAR 1e9
 
 static const struct unsupported_key unsupported_keys[] = {
-    {"quantization_config", NULL, "use the unquantized checkpoint, with --quantize if need be"},
     {"quantization", NULL, "use the unquantized checkpoint, with --quantize if need be"},
-    {"compression_config", NULL, "use the uncompressed checkpoint"},
     {"is_encoder_decoder", "false", CAUSAL},
     {"add_cross_attention", "false", CAUSAL},
     {"is_causal", "true", CAUSAL},

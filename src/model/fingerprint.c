@@ -1,19 +1,17 @@
 #include "model/fingerprint.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "format/json_writer.h"
-#include "model/weights.h"
+#include "model/adapter.h"
+#include "model/crew.h"
 
 enum {
     READ_BYTES = 256 << 10, /* stays in the cache between the copy and the digest */
     PIECE_BYTES = 16 << 20, /* of a tensor, for one thread; part of the digest's definition */
-    MAX_THREADS = 16,
 };
 
 /* Keys that say who saved a config and how, at any depth. The dtype is that of the tensors. */
@@ -28,71 +26,45 @@ struct piece {
     char hex[DIGEST_HEX_SIZE];
 };
 
-struct crew {
+struct pieces {
     enum digest_kind kind;
-    struct piece *pieces;
-    size_t n_pieces, capacity;
-    atomic_size_t next;
-    atomic_bool failed;
-    struct error *err; /* for the first thread that fails */
+    struct piece *list;
+    size_t count, capacity;
 };
 
-static void add_piece(struct crew *crew, const struct weight_file *file, uint64_t offset,
+static void add_piece(struct pieces *pieces, const struct weight_file *file, uint64_t offset,
                       uint64_t n_bytes)
 {
-    ARRAY_GROW(crew->pieces, crew->capacity, crew->n_pieces + 1);
-    crew->pieces[crew->n_pieces++] = (struct piece){file, offset, n_bytes};
+    ARRAY_GROW(pieces->list, pieces->capacity, pieces->count + 1);
+    pieces->list[pieces->count++] = (struct piece){file, offset, n_bytes};
 }
 
-static int digest_piece(struct piece *piece, struct digest *digest, void *bytes, struct error *err)
+static int digest_piece(void *job, size_t task, struct error *err)
 {
-    digest_reset(digest);
-    for (uint64_t at = 0; at < piece->n_bytes; at += READ_BYTES) {
+    const struct pieces *pieces = job;
+    struct piece *piece = &pieces->list[task];
+    struct digest *digest = digest_new(pieces->kind);
+    void *bytes = xmalloc(size_min(piece->n_bytes, READ_BYTES));
+    int result = 0;
+
+    for (uint64_t at = 0; at < piece->n_bytes && result == 0; at += READ_BYTES) {
         size_t size = size_min(piece->n_bytes - at, READ_BYTES);
 
         if (file_pread(bytes, piece->file->fd, size, piece->offset + at, err) < 0)
-            return error_prefix(err, "%s", piece->file->path);
-        digest_add(digest, bytes, size);
+            result = error_prefix(err, "%s", piece->file->path);
+        else
+            digest_add(digest, bytes, size);
     }
     digest_hex(piece->hex, digest);
-    return 0;
-}
-
-static void *work(void *argument)
-{
-    struct crew *crew = argument;
-    struct digest *digest = digest_new(crew->kind);
-    void *bytes = xmalloc(READ_BYTES);
-    struct error err;
-
-    for (size_t i = crew->next++; i < crew->n_pieces && !crew->failed; i = crew->next++)
-        if (digest_piece(&crew->pieces[i], digest, bytes, &err) < 0 &&
-            !atomic_exchange(&crew->failed, true))
-            error_format(crew->err, err.status, "%s", err.message);
-    free(bytes);
     digest_free(digest);
-    return NULL;
-}
-
-/* The share of a thread that cannot be started falls to the others. */
-static int digest_pieces(struct crew *crew, int n_threads)
-{
-    pthread_t threads[MAX_THREADS];
-    size_t n_wanted = size_min(size_min((size_t)n_threads, MAX_THREADS), crew->n_pieces);
-    size_t n_started = 0;
-
-    while (n_started + 1 < n_wanted && pthread_create(&threads[n_started], NULL, work, crew) == 0)
-        n_started++;
-    work(crew);
-    for (size_t i = 0; i < n_started; i++)
-        pthread_join(threads[i], NULL);
-    return crew->failed ? -1 : 0;
+    free(bytes);
+    return result;
 }
 
 static int digest_weights(char out[DIGEST_HEX_SIZE], const struct weights *weights, int n_threads,
                           struct error *err)
 {
-    struct crew crew = {.kind = DIGEST_XXH3, .err = err};
+    struct pieces pieces = {.kind = DIGEST_XXH3};
     struct digest *digest = digest_new(DIGEST_XXH3);
 
     digest_add_u64(digest, weights->n_tensors);
@@ -105,16 +77,16 @@ static int digest_weights(char out[DIGEST_HEX_SIZE], const struct weights *weigh
         for (int j = 0; j < tensor->n_dims; j++)
             digest_add_u64(digest, tensor->dims[j]);
         for (uint64_t at = 0; at < tensor->n_bytes; at += PIECE_BYTES)
-            add_piece(&crew, weights->tensors[i].file, tensor->offset + at,
+            add_piece(&pieces, weights->tensors[i].file, tensor->offset + at,
                       size_min(tensor->n_bytes - at, PIECE_BYTES));
     }
 
-    int result = digest_pieces(&crew, n_threads);
-    for (size_t i = 0; i < crew.n_pieces; i++)
-        digest_add_string(digest, crew.pieces[i].hex);
+    int result = crew_run(digest_piece, &pieces, pieces.count, n_threads, err);
+    for (size_t i = 0; i < pieces.count; i++)
+        digest_add_string(digest, pieces.list[i].hex);
     digest_hex(out, digest);
     digest_free(digest);
-    free(crew.pieces);
+    free(pieces.list);
     return result;
 }
 
@@ -194,38 +166,64 @@ static void digest_configs(char out[DIGEST_HEX_SIZE], const struct model *model)
     buffer_free(&text);
 }
 
+static int digest_adapter(char out[DIGEST_HEX_SIZE], const struct model *model, int n_threads,
+                          struct error *err)
+{
+    if (digest_weights(out, model->adapter->weights, n_threads, err) < 0)
+        return -1;
+
+    struct digest *digest = digest_new(DIGEST_XXH3);
+
+    digest_add_string(digest, out);
+    digest_add_string(digest, buffer_string(&model->adapter->readings));
+    digest_add_u64(digest, model->shape.tied);
+    digest_hex(out, digest);
+    digest_free(digest);
+    return 0;
+}
+
 int fingerprint_compute(struct fingerprint *out, const struct model *model, int n_threads,
                         struct error *err)
 {
-    if (digest_weights(out->weights, model->weights, n_threads, err) < 0)
+    *out->adapter = '\0';
+    if (digest_weights(out->weights, model->weights, n_threads, err) < 0 ||
+        (model->adapter && digest_adapter(out->adapter, model, n_threads, err) < 0))
         return -1;
     digest_configs(out->config, model);
 
     struct digest *digest = digest_new(DIGEST_XXH3);
     digest_add_string(digest, out->weights);
     digest_add_string(digest, out->config);
+    if (model->adapter)
+        digest_add_string(digest, out->adapter);
     digest_hex(out->whole, digest);
     digest_free(digest);
     return 0;
 }
 
+static void add_files(struct pieces *pieces, const struct weights *weights)
+{
+    for (size_t i = 0; i < weights->n_files; i++)
+        add_piece(pieces, &weights->files[i], 0, (uint64_t)weights->files[i].opened.st_size);
+}
+
 int fingerprint_files_json(char **out, const struct model *model, int n_threads, struct error *err)
 {
-    const struct weights *weights = model->weights;
-    struct crew crew = {.kind = DIGEST_SHA256, .err = err};
+    struct pieces pieces = {.kind = DIGEST_SHA256};
     struct buffer text = {0};
 
-    for (size_t i = 0; i < weights->n_files; i++)
-        add_piece(&crew, &weights->files[i], 0, (uint64_t)weights->files[i].opened.st_size);
+    if (model->adapter)
+        add_files(&pieces, model->adapter->weights);
+    add_files(&pieces, model->weights);
 
-    int result = digest_pieces(&crew, n_threads);
+    int result = crew_run(digest_piece, &pieces, pieces.count, n_threads, err);
     if (result == 0) {
         json_begin_object(&text);
-        for (size_t i = 0; i < crew.n_pieces; i++)
-            json_member_string(&text, crew.pieces[i].file->name, crew.pieces[i].hex);
+        for (size_t i = 0; i < pieces.count; i++)
+            json_member_string(&text, pieces.list[i].file->name, pieces.list[i].hex);
         json_end_object(&text);
         *out = buffer_take(&text);
     }
-    free(crew.pieces);
+    free(pieces.list);
     return result;
 }

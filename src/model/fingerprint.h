@@ -14,7 +14,10 @@ struct fingerprint {
     /* The values of the config and the generation config, without their bookkeeping keys. */
     char config[DIGEST_HEX_SIZE];
 
-    char whole[DIGEST_HEX_SIZE]; /* of those two: the `fingerprint` of rows and receipts */
+    /* An adapter's tensors likewise, and what its config makes of them; "" without one. */
+    char adapter[DIGEST_HEX_SIZE];
+
+    char whole[DIGEST_HEX_SIZE]; /* of those: the `fingerprint` of rows and receipts */
 };
 
 /* Reads every weight byte once, with 256 KiB of memory for each thread. */

@@ -169,11 +169,11 @@ static int add_rotation(struct pass *pass, enum layer_kind kind)
                              (struct plan_rotation){rope.n_rotary, vector, (float)rope.scale});
 }
 
-int forward_build(struct plan *out, const struct model_shape *shape, tensor_finder *find,
-                  void *source, struct error *err)
+int forward_build(struct plan *out, const struct model_shape *shape,
+                  const struct tensor_source *source, struct error *err)
 {
     struct pass pass = {
-        .builder = {out, shape, find, source, err, .layer = PLAN_NONE},
+        .builder = {out, shape, source, err, .layer = PLAN_NONE},
         .plan = out,
         .shape = shape,
         .family = shape->family,

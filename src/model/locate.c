@@ -5,11 +5,14 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "model/adapter_config.h"
+#include "model/weights.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 
 enum {
-    MAX_REF_BYTES = 256
+    MAX_REF_BYTES = 256,
+    MAX_CONFIG_BYTES = 8 << 20
 };
 
 static const struct {
@@ -62,19 +65,20 @@ static char *repository_folder(const char *cache, const char *name)
     return NULL;
 }
 
-/* NULL if refs/main is missing or names no snapshot. */
-static char *main_snapshot(const char *repository)
+/* REVISION is a branch, a tag or a commit. NULL if the cache has no snapshot of it. */
+static char *find_snapshot(const char *repository, const char *revision)
 {
-    char *path = path_join(repository, "refs/main");
-    struct buffer revision = {0};
+    char *path = xasprintf("%s/refs/%s", repository, revision);
+    struct buffer ref = {0};
     char *snapshot = NULL;
 
-    if (file_read(&revision, path, MAX_REF_BYTES, NULL) == 0) {
-        buffer_truncate(&revision, strcspn(revision.data, "\r\n"));
-        if (is_name(revision.data))
-            snapshot = xasprintf("%s/snapshots/%s", repository, revision.data);
+    if (!strstr(revision, "..") && file_read(&ref, path, MAX_REF_BYTES, NULL) == 0) {
+        buffer_truncate(&ref, strcspn(ref.data, "\r\n"));
+        revision = ref.data;
     }
-    buffer_free(&revision);
+    if (is_name(revision))
+        snapshot = xasprintf("%s/snapshots/%s", repository, revision);
+    buffer_free(&ref);
     free(path);
     if (snapshot && file_is_folder(snapshot))
         return snapshot;
@@ -82,17 +86,18 @@ static char *main_snapshot(const char *repository)
     return NULL;
 }
 
-static int find_in_cache(char **out, const char *cache, const char *name, struct error *err)
+static int find_in_cache(char **out, const char *cache, const char *name, const char *revision,
+                         struct error *err)
 {
     char *repository = cache ? repository_folder(cache, name) : NULL;
 
     if (!repository)
         return error_set(err, STATUS_NO_INPUT, "%s: no such folder", name);
-    *out = main_snapshot(repository);
+    *out = find_snapshot(repository, revision ? revision : "main");
     if (!*out && file_is_folder(repository))
         error_format(err, STATUS_NO_INPUT,
-                     "%s: %s has no snapshot of the main branch; name a folder in its snapshots/",
-                     name, repository);
+                     "%s: %s has no snapshot of %s; name a folder in its snapshots/", name,
+                     repository, revision ? revision : "the main branch");
     else if (!*out)
         error_format(err, STATUS_NO_INPUT,
                      "%s: no such folder, and no such model in the hub cache %s; if it is on the "
@@ -102,7 +107,7 @@ static int find_in_cache(char **out, const char *cache, const char *name, struct
     return *out ? 0 : -1;
 }
 
-int model_locate(char **out, const char *name, struct error *err)
+static int locate(char **out, const char *name, const char *revision, struct error *err)
 {
     const char *extension = strrchr(name, '.');
 
@@ -117,7 +122,103 @@ int model_locate(char **out, const char *name, struct error *err)
         return error_set(err, STATUS_NO_INPUT, "%s is a file; name the checkpoint's folder", name);
 
     char *cache = cache_folder();
-    int result = find_in_cache(out, cache, name, err);
+    int result = find_in_cache(out, cache, name, revision, err);
     free(cache);
     return result;
+}
+
+int model_locate(char **out, const char *name, struct error *err)
+{
+    return locate(out, name, NULL, err);
+}
+
+int folder_read_config(struct json **out, const char *folder, const char *name, struct error *err)
+{
+    const struct json_options options = {.nonfinite_as_null = true, .skip_bom = true};
+    char *path = path_join(folder, name);
+    int result = json_parse_file(out, path, MAX_CONFIG_BYTES, &options, err);
+
+    if (result == 0 && !json_is(*out, JSON_OBJECT))
+        result =
+            error_set(err, STATUS_DATA, "%s holds %s, not an object", path, json_describe(*out));
+    free(path);
+    return result;
+}
+
+static bool is_bare_adapter(const char *folder)
+{
+    return folder_has(folder, ADAPTER_CONFIG) && !weights_are_in(folder);
+}
+
+static int locate_named_base(char **out, const char *adapter, const struct json *config,
+                             struct error *err)
+{
+    const char *name = json_c_string(json_get(config, "base_model_name_or_path"));
+
+    if (!name || !*name)
+        return error_set(err, STATUS_DATA, "%s/" ADAPTER_CONFIG " names no base model", adapter);
+    if (locate(out, name, json_c_string(json_get(config, "revision")), err) < 0)
+        return error_prefix(err, "the base of %s", adapter);
+    if (is_bare_adapter(*out))
+        return error_set(err, STATUS_DATA, "the base of %s, %s, has no weights but an adapter's",
+                         adapter, *out);
+    return 0;
+}
+
+static int locate_base(char **out, const char *adapter, struct error *err)
+{
+    struct json *config = NULL;
+    int result = folder_read_config(&config, adapter, ADAPTER_CONFIG, err);
+
+    if (result == 0 && locate_named_base(out, adapter, config, err) < 0)
+        result = error_append(err, "; name the base with -c BASE --adapter %s", adapter);
+    json_free(config);
+    return result;
+}
+
+static int locate_adapter(struct checkpoint_folders *out, const char *adapter, struct error *err)
+{
+    if (is_bare_adapter(out->base))
+        return error_set(err, STATUS_USAGE,
+                         "%s is an adapter itself; with --adapter, -c must name the base",
+                         out->base);
+    if (model_locate(&out->adapter, adapter, err) < 0)
+        return -1;
+    if (!folder_has(out->adapter, ADAPTER_CONFIG))
+        return error_set(err, STATUS_DATA,
+                         "%s has no " ADAPTER_CONFIG "; name the folder that peft saved",
+                         out->adapter);
+    return 0;
+}
+
+int checkpoint_locate(struct checkpoint_folders *out, const char *name, const char *adapter,
+                      struct error *err)
+{
+    if (model_locate(&out->base, name, err) < 0)
+        return -1;
+    out->named = out->base;
+    if (adapter)
+        return locate_adapter(out, adapter, err);
+    if (is_bare_adapter(out->base)) {
+        out->adapter = out->base;
+        out->base = NULL;
+        return locate_base(&out->base, out->adapter, err);
+    }
+    /* Merging an adapter may leave its config behind. */
+    if (folder_has(out->base, ADAPTER_CONFIG) &&
+        (folder_has(out->base, ADAPTER_WEIGHTS) || folder_has(out->base, ADAPTER_PICKLE)))
+        out->adapter = xstrdup(out->base);
+    return 0;
+}
+
+void checkpoint_release(struct checkpoint_folders *folders)
+{
+    free(folders->base);
+    free(folders->adapter);
+}
+
+const char *checkpoint_folder_of(const struct checkpoint_folders *folders, const char *name)
+{
+    return folders->adapter && folder_has(folders->adapter, name) ? folders->adapter
+                                                                  : folders->base;
 }

@@ -1,106 +1,130 @@
 #include "model/model.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "model/adapter.h"
 #include "model/bind.h"
 #include "model/config.h"
-#include "model/forward.h"
-#include "model/weights.h"
 
 #define CONFIG "config.json"
 #define GENERATION_CONFIG "generation_config.json"
 
-enum {
-    MAX_CONFIG_BYTES = 8 << 20
-};
-
-static int read_object(struct json **out, const char *folder, const char *name, struct error *err)
-{
-    const struct json_options options = {.nonfinite_as_null = true, .skip_bom = true};
-    char *path = path_join(folder, name);
-    int result = json_parse_file(out, path, MAX_CONFIG_BYTES, &options, err);
-
-    if (result == 0 && !json_is(*out, JSON_OBJECT))
-        result =
-            error_set(err, STATUS_DATA, "%s holds %s, not an object", path, json_describe(*out));
-    free(path);
-    return result;
-}
-
 static int read_config(struct model *model, struct error *err)
 {
-    const char *folder = model->folder;
+    const char *folder = model->folders.base;
 
     if (!folder_has(folder, CONFIG)) {
         if (weights_check_present(folder, err) < 0)
             return -1;
         return error_set(err, STATUS_DATA, "%s has no " CONFIG "; download or copy it too", folder);
     }
-    if (read_object(&model->config, folder, CONFIG, err) < 0)
+    if (folder_read_config(&model->config, folder, CONFIG, err) < 0)
         return -1;
-
-    const struct json *text = config_text_part(model->config);
-    if (config_read(&model->shape, model->config, err) < 0 ||
-        generation_add_ids(&model->ids, model->config, model->shape.n_vocab, err) < 0 ||
-        generation_add_ids(&model->ids, text, model->shape.n_vocab, err) < 0)
+    if (config_read(&model->shape, model->config, err) < 0)
         return error_prefix(err, "%s/" CONFIG, folder);
     model->architecture = json_c_string(json_get(model->config, "model_type"));
     return 0;
 }
 
-static int read_generation_config(struct model *model, struct error *err)
+static int32_t read_pad_id(const struct model *model)
 {
-    if (!folder_has(model->folder, GENERATION_CONFIG))
+    int64_t id = MODEL_NO_ID;
+
+    json_to_int64(&id, json_get(config_text_part(model->config), "pad_token_id"));
+    return id >= 0 && id < model->shape.n_vocab ? (int32_t)id : MODEL_NO_ID;
+}
+
+/* After the weights, since an adapter may have more tokens than the config says. */
+static int read_ids(struct model *model, struct error *err)
+{
+    const char *folder = checkpoint_folder_of(&model->folders, GENERATION_CONFIG);
+    int n_vocab = model->shape.n_vocab;
+
+    model->ids.bos = MODEL_NO_ID;
+    model->pad_id = read_pad_id(model);
+    if (generation_add_ids(&model->ids, model->config, n_vocab, err) < 0 ||
+        generation_add_ids(&model->ids, config_text_part(model->config), n_vocab, err) < 0)
+        return error_prefix(err, "%s/" CONFIG, model->folders.base);
+    if (!folder_has(folder, GENERATION_CONFIG))
         return 0;
-    if (read_object(&model->generation_config, model->folder, GENERATION_CONFIG, err) < 0)
+    if (folder_read_config(&model->generation_config, folder, GENERATION_CONFIG, err) < 0)
         return -1;
-    if (generation_add_ids(&model->ids, model->generation_config, model->shape.n_vocab, err) < 0)
-        return error_prefix(err, "%s/" GENERATION_CONFIG, model->folder);
+    if (generation_add_ids(&model->ids, model->generation_config, n_vocab, err) < 0)
+        return error_prefix(err, "%s/" GENERATION_CONFIG, folder);
     return 0;
 }
 
-static void add_warning(struct model *model, const char *text)
+void model_warn(struct model *model, const char *format, ...)
 {
-    model->warnings[model->n_warnings++] = xasprintf("%s: %s", model->folder, text);
+    va_list arguments;
+
+    va_start(arguments, format);
+    model->warnings[model->n_warnings++] = xvasprintf(format, arguments);
+    va_end(arguments);
 }
 
-static void collect_warnings(struct model *model, bool configured_tied)
+static bool is_one_folder(const char *a, const char *b)
 {
-    if (configured_tied && !model->shape.tied)
-        add_warning(model, "tie_word_embeddings is true, but " FORWARD_HEAD_TENSOR
-                           " differs from the embeddings; using it as the head");
-    if (folder_has(model->folder, WEIGHTS_SINGLE) && folder_has(model->folder, WEIGHTS_INDEX))
-        add_warning(model, "reading " WEIGHTS_SINGLE " and not " WEIGHTS_INDEX
-                           ", as transformers does; remove the one that is out of date");
-    if (folder_has(model->folder, "adapter_config.json"))
-        add_warning(model, "the adapter in this folder is not applied; merge it into the weights");
+    struct stat first;
+    struct stat second;
+
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && file_is_same(&first, &second);
+}
+
+static void warn_of_adapters(struct model *model)
+{
+    const struct catalog *catalog = &model->adapter->catalog;
+    const char *base = model->folders.base;
+    const char *first = NULL;
+    size_t n_unused = 0;
+
+    if (folder_has(base, ADAPTER_CONFIG) && !is_one_folder(base, model->folders.adapter))
+        model_warn(model, "%s: the adapter in this folder is not applied, since %s is", base,
+                   model->folders.adapter);
+    for (size_t i = 0; i < catalog->n_entries; i++)
+        if (!catalog->entries[i].used && n_unused++ == 0)
+            first = catalog->entries[i].weight->tensor->name;
+    if (first)
+        model_warn(model, "%s: passing over %zu tensors that the text model does not use: %s%s",
+                   model->folders.adapter, n_unused, first, n_unused > 1 ? " and others" : "");
+}
+
+static void collect_warnings(struct model *model)
+{
+    const char *folder = model->folders.base;
+
+    if (folder_has(folder, WEIGHTS_SINGLE) && folder_has(folder, WEIGHTS_INDEX))
+        model_warn(model,
+                   "%s: reading " WEIGHTS_SINGLE " and not " WEIGHTS_INDEX
+                   ", as transformers does; remove the one that is out of date",
+                   folder);
     if (json_count(json_get(model->config, "auto_map")) > 0)
-        add_warning(model, "the code that auto_map names is not run; this is the plain family");
+        model_warn(model, "%s: the code that auto_map names is not run; this is the plain family",
+                   folder);
+    if (model->adapter)
+        warn_of_adapters(model);
+    else if (folder_has(folder, ADAPTER_CONFIG))
+        model_warn(model, "%s: no adapter is applied, since there is no " ADAPTER_WEIGHTS, folder);
+    else if (folder_has(folder, ADAPTER_WEIGHTS))
+        model_warn(model, "%s: no adapter is applied, since there is no " ADAPTER_CONFIG, folder);
 }
 
-static int open_weights(struct model *model, struct error *err)
-{
-    bool configured_tied = model->shape.tied;
-
-    if (weights_open(&model->weights, model->folder, err) < 0 || bind_weights(model, err) < 0)
-        return -1;
-    collect_warnings(model, configured_tied);
-    return 0;
-}
-
-int model_open(struct model **out, const char *folder, struct error *err)
+int model_open_adapted(struct model **out, const char *name, const char *adapter, struct error *err)
 {
     struct model *model = xcalloc(1, sizeof *model);
+    const struct checkpoint_folders *folders = &model->folders;
 
-    model->folder = xstrdup(folder);
-    model->ids.bos = MODEL_NO_ID;
-    if (read_config(model, err) < 0 || read_generation_config(model, err) < 0 ||
-        open_weights(model, err) < 0) {
+    if (checkpoint_locate(&model->folders, name, adapter, err) < 0 || read_config(model, err) < 0 ||
+        (folders->adapter &&
+         adapter_open(&model->adapter, folders->adapter, &model->shape, err) < 0) ||
+        bind_weights(model, err) < 0 || read_ids(model, err) < 0) {
         model_close(model);
         return -1;
     }
+    collect_warnings(model);
     *out = model;
     return 0;
 }
@@ -112,10 +136,11 @@ void model_close(struct model *model)
     for (int i = 0; i < model->n_warnings; i++)
         free(model->warnings[i]);
     plan_release(&model->plan);
+    adapter_close(model->adapter);
     weights_close(model->weights);
     json_free(model->generation_config);
     json_free(model->config);
-    free(model->folder);
+    checkpoint_release(&model->folders);
     free(model);
 }
 
@@ -124,11 +149,14 @@ int model_generation_params(struct json **out, const struct model *model, struct
     const struct json *own = model->generation_config;
 
     if (generation_params(out, own ? own : model->config, err) < 0)
-        return error_prefix(err, "%s/%s", model->folder, own ? GENERATION_CONFIG : CONFIG);
+        return error_prefix(err, "%s/%s", checkpoint_folder_of(&model->folders, GENERATION_CONFIG),
+                            own ? GENERATION_CONFIG : CONFIG);
     return 0;
 }
 
 int model_check_unchanged(const struct model *model, struct error *err)
 {
+    if (model->adapter && weights_check_unchanged(model->adapter->weights, err) < 0)
+        return -1;
     return weights_check_unchanged(model->weights, err);
 }

@@ -2,7 +2,7 @@
 #ifndef ALIGN_MODEL_PASS_H
 #define ALIGN_MODEL_PASS_H
 
-#include "model/builder_next.h"
+#include "model/builder.h"
 
 /* What a buffer holds. All layers share one buffer for each role and width. */
 enum role {

@@ -106,7 +106,7 @@ struct synthetic *synthetic_new(const struct model_shape *shape, enum dtype dtyp
     struct maker maker = {&model->weights, dtype, seed};
 
     /* Nothing is missing and no file is read, so this cannot fail for a real model's shape. */
-    (void)forward_build(&model->plan, shape, make_tensor, &maker, NULL);
+    (void)forward_build(&model->plan, shape, &(struct tensor_source){make_tensor, &maker}, NULL);
     return model;
 }
 

@@ -20,8 +20,7 @@ static const struct {
     const char *pattern, *message;
 } other_formats[] = {
     {"model*-of-*.safetensors", "the shards have no " WEIGHTS_INDEX "; download it too"},
-    {"adapter_model.*", "this is an adapter, not a whole model; merge it into its base model "
-                        "with PEFT's merge_and_unload"},
+    {"adapter_model.*", "this adapter has no adapter_config.json; download or copy it too"},
     {"pytorch_model*.bin", "the weights are PyTorch .bin files, which we do not read; " RESAVE},
     {"*.gguf", "the weights are GGUF, which we do not read; get the model's safetensors weights"},
     {"consolidated*", "consolidated weights are not in Hugging Face's layout; download "
@@ -44,11 +43,16 @@ static bool folder_matches(const char *folder, const char *pattern)
     return found;
 }
 
+bool weights_are_in(const char *folder)
+{
+    return folder_matches(folder, WEIGHTS_SINGLE) || folder_matches(folder, WEIGHTS_INDEX);
+}
+
 int weights_check_present(const char *folder, struct error *err)
 {
     if (access(folder, R_OK | X_OK) < 0)
         return error_errno(err, STATUS_NO_INPUT, "%s", folder);
-    if (folder_matches(folder, WEIGHTS_SINGLE) || folder_matches(folder, WEIGHTS_INDEX))
+    if (weights_are_in(folder))
         return 0;
     for (size_t i = 0; i < ARRAY_SIZE(other_formats); i++)
         if (folder_matches(folder, other_formats[i].pattern))
@@ -219,22 +223,25 @@ static int open_indexed(struct weights *weights, const char *folder, struct erro
     return result;
 }
 
-int weights_open(struct weights **out, const char *folder, struct error *err)
+int weights_open_file(struct weights **out, const char *folder, const char *name, struct error *err)
 {
-    static const char *const single = WEIGHTS_SINGLE;
-
-    if (weights_check_present(folder, err) < 0)
-        return -1;
-
     struct weights *weights = xcalloc(1, sizeof *weights);
-    int result = folder_matches(folder, single) ? open_files(weights, folder, &single, 1, err)
-                                                : open_indexed(weights, folder, err);
-    if (result < 0) {
+
+    if ((name ? open_files(weights, folder, &name, 1, err) : open_indexed(weights, folder, err)) <
+        0) {
         weights_close(weights);
         return -1;
     }
     *out = weights;
     return 0;
+}
+
+int weights_open(struct weights **out, const char *folder, struct error *err)
+{
+    if (weights_check_present(folder, err) < 0)
+        return -1;
+    return weights_open_file(out, folder,
+                             folder_matches(folder, WEIGHTS_SINGLE) ? WEIGHTS_SINGLE : NULL, err);
 }
 
 void weights_close(struct weights *weights)

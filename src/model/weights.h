@@ -31,9 +31,16 @@ struct weights {
 /* Opens WEIGHTS_SINGLE or else the files that WEIGHTS_INDEX names, as transformers does. Other
  * files in the folder are never taken for weights. */
 int weights_open(struct weights **out, const char *folder, struct error *err);
+
+/* Opens the one file NAME, or for NULL those of the index. */
+int weights_open_file(struct weights **out, const char *folder, const char *name,
+                      struct error *err);
 void weights_close(struct weights *weights);
 
-/* Fails, saying what FOLDER has instead, unless it has one of those two files. */
+/* Whether FOLDER has one of those two files. */
+bool weights_are_in(const char *folder);
+
+/* Fails, saying what FOLDER has instead, if it has neither. */
 int weights_check_present(const char *folder, struct error *err);
 
 /* NULL if there is none. */

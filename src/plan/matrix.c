@@ -45,6 +45,14 @@ void dtype_widen(float *out, const void *in, enum dtype dtype, size_t n)
     }
 }
 
+const char *code_name(enum code code)
+{
+    static const char *const names[N_CODES] = {
+        [CODE_E4M3] = "fp8", [CODE_E2M1] = "mxfp4", [CODE_U8] = "int8", [CODE_U4] = "int4"};
+
+    return names[code];
+}
+
 float code_value(enum code code, unsigned bits)
 {
     if (code == CODE_U8 || code == CODE_U4)
@@ -53,6 +61,56 @@ float code_value(enum code code, unsigned bits)
     if (code == CODE_E4M3)
         return widen_f16((uint16_t)((bits & 0x80) << 8 | (bits & 0x7f) << 7)) * 0x1p8F;
     return widen_f16((uint16_t)((bits & 8) << 12 | (bits & 7) << 9)) * 0x1p14F;
+}
+
+void matrix_part_locate(struct matrix_part *part, struct location at)
+{
+    part->data = at.data;
+    part->fd = at.fd;
+    part->offset = at.offset;
+    part->path = at.path;
+}
+
+size_t matrix_part_row_bytes(const struct matrix_part *part, size_t n_in)
+{
+    if (part->packing.code == CODE_NONE)
+        return n_in * dtype_bytes(part->dtype);
+    return size_round_up(code_bytes(part->packing.code, n_in), part->packing.in_words ? 4 : 1);
+}
+
+struct matrix_part matrix_part_view(struct matrix_part whole, int first, int n_out, int skip)
+{
+    struct matrix_part view = whole;
+
+    view.n_stored = whole.n_stored ? whole.n_stored : whole.n_out;
+    view.first += first * (1 + whole.skip);
+    view.skip = (1 + whole.skip) * (1 + skip) - 1;
+    view.n_out = n_out;
+    return view;
+}
+
+static struct location moved(struct location at, size_t n_bytes)
+{
+    if (at.data)
+        at.data = (const char *)at.data + n_bytes;
+    at.offset += n_bytes;
+    return at;
+}
+
+struct matrix_part matrix_part_member(struct matrix_part part, int index, int n_in)
+{
+    struct packing *packing = &part.packing;
+    size_t n_bytes = (size_t)part.n_out * matrix_part_row_bytes(&part, (size_t)n_in);
+
+    matrix_part_locate(&part, moved(matrix_part_location(&part), (size_t)index * n_bytes));
+    if (packing->code != CODE_NONE) {
+        size_t n_scales = size_ceil_div((size_t)part.n_out, (size_t)packing->block_out) *
+                          size_ceil_div((size_t)n_in, (size_t)packing->block_in);
+
+        packing->scales =
+            moved(packing->scales, (size_t)index * n_scales * packing_scale_bytes(packing));
+    }
+    return part;
 }
 
 /* A block that covers all inputs can be cut anywhere. */
@@ -91,13 +149,18 @@ static void settle_code(struct matrix *matrix)
 
 struct matrix matrix_of(int n_in, struct matrix_part *parts, int n_parts)
 {
-    struct matrix matrix = {
-        .n_in = n_in, .dtype = parts->dtype, .n_parts = n_parts, .parts = parts};
+    bool has_dtype = false;
+    struct matrix matrix = {.n_in = n_in, .n_parts = n_parts, .parts = parts};
 
     for (int i = 0; i < n_parts; i++) {
         matrix.n_out += parts[i].n_out;
+        if (parts[i].is_zero)
+            continue;
+        if (!has_dtype)
+            matrix.dtype = parts[i].dtype;
         if (parts[i].dtype != matrix.dtype || parts[i].factor != 0)
             matrix.dtype = DTYPE_F32;
+        has_dtype = true;
     }
     settle_code(&matrix);
     return matrix;

@@ -63,6 +63,9 @@ static inline size_t code_bytes(enum code code, size_t n_codes)
     return (n_codes * (size_t)code_bits(code) + 7) / 8;
 }
 
+/* "fp8", "mxfp4", "int8" or "int4". */
+const char *code_name(enum code code);
+
 float code_value(enum code code, unsigned bits);
 
 /* Bytes in memory, or where `data` is NULL at `offset` of the open file `fd`. */
@@ -86,6 +89,11 @@ struct packing {
     struct location scales, zeros; /* [block of outputs][block of inputs] */
 };
 
+static inline size_t packing_scale_bytes(const struct packing *packing)
+{
+    return packing->power_scales ? 1 : dtype_bytes(packing->scale_dtype);
+}
+
 /* A run of outputs from one stored tensor, which is [output][input] unless it is transposed. */
 struct matrix_part {
     const void *data; /* with the next three, the tensor's location */
@@ -101,8 +109,25 @@ struct matrix_part {
     int n_stored;       /* the tensor's outputs */
     int first_in, n_in; /* the matrix's inputs that the tensor has; the other weights are 0 */
     float factor;       /* of every weight, unless it is 0 */
+    bool is_zero;       /* there is no tensor, and every weight is 0 */
     struct packing packing;
 };
+
+static inline struct location matrix_part_location(const struct matrix_part *part)
+{
+    return (struct location){part->data, part->fd, part->offset, part->path};
+}
+
+void matrix_part_locate(struct matrix_part *part, struct location at);
+
+/* What one output's N_IN weights take in a tensor that is not transposed. */
+size_t matrix_part_row_bytes(const struct matrix_part *part, size_t n_in);
+
+/* N_OUT of a part's outputs from FIRST on, with SKIP left out after each. */
+struct matrix_part matrix_part_view(struct matrix_part whole, int first, int n_out, int skip);
+
+/* The tensor at INDEX, where PART is all of the first of several alike that lie in a row. */
+struct matrix_part matrix_part_member(struct matrix_part part, int index, int n_in);
 
 /* The parts' outputs one after another: q, k and v are one matrix, and so are gate and up. */
 struct matrix {

@@ -43,11 +43,6 @@ static size_t run_span(const struct run *run)
     return (run->n_rows - 1) * run->step + 1;
 }
 
-static struct location location_of(const struct matrix_part *part)
-{
-    return (struct location){part->data, part->fd, part->offset, part->path};
-}
-
 static int read_bytes(void *out, struct location at, size_t start, size_t n_bytes,
                       struct error *err)
 {
@@ -58,13 +53,13 @@ static int read_bytes(void *out, struct location at, size_t start, size_t n_byte
     return 0;
 }
 
-/* The first ROW_BYTES of each of the run's rows, which are stored STORED_BYTES apart. */
-static int read_rows(void *out, const struct run *run, size_t row_bytes, size_t stored_bytes,
-                     struct error *err)
+/* The first ROW_BYTES of each of the run's rows. */
+static int read_rows(void *out, const struct run *run, size_t row_bytes, struct error *err)
 {
+    size_t stored_bytes = matrix_part_row_bytes(run->part, run->n_in);
     bool tight = run->step == 1 && row_bytes == stored_bytes;
     char *rows = tight ? out : xcalloc(run_span(run), stored_bytes);
-    int result = read_bytes(rows, location_of(run->part), run->first * stored_bytes,
+    int result = read_bytes(rows, matrix_part_location(run->part), run->first * stored_bytes,
                             run_span(run) * stored_bytes, err);
 
     if (!tight) {
@@ -97,7 +92,7 @@ static int read_transposed(char *out, const struct run *run, struct error *err)
         size_t n_inputs = MIN(run->n_in - k, TURN_INPUTS);
 
         for (size_t i = 0; i < n_inputs && result == 0; i++)
-            result = read_bytes(block + i * span_bytes, location_of(part),
+            result = read_bytes(block + i * span_bytes, matrix_part_location(part),
                                 ((k + i) * n_stored + run->first) * size, span_bytes, err);
         /* A constant size makes each copy one move. */
         if (size == 2)
@@ -115,8 +110,7 @@ static int read_codes(uint8_t *out, const struct run *run, struct error *err)
     size_t row_bytes = code_bytes(packing->code, run->n_in);
     size_t n_bytes = run->n_rows * row_bytes;
 
-    if (read_rows(out, run, row_bytes, size_round_up(row_bytes, packing->in_words ? 4 : 1), err) <
-        0)
+    if (read_rows(out, run, row_bytes, err) < 0)
         return -1;
     for (size_t i = 0; packing->is_signed && i < n_bytes; i++)
         out[i] ^= 0x80;
@@ -161,7 +155,7 @@ static const uint8_t *grid_row(const struct grid *grid, size_t output)
 static int read_scales(float *out, const struct run *run, size_t block, struct error *err)
 {
     const struct packing *packing = &run->part->packing;
-    size_t size = packing->power_scales ? 1 : dtype_bytes(packing->scale_dtype);
+    size_t size = packing_scale_bytes(packing);
     struct grid grid;
     int result = grid_read(&grid, run, packing->scales, size, 1, err);
 
@@ -261,7 +255,7 @@ static int read_run(void *out, const struct run *run, struct error *err)
     if (run->part->packing.code != CODE_NONE)
         return read_widened(out, run, err);
     return run->part->transposed ? read_transposed(out, run, err)
-                                 : read_rows(out, run, row_bytes, row_bytes, err);
+                                 : read_rows(out, run, row_bytes, err);
 }
 
 typedef int run_reader(void *out, const struct matrix *matrix, const struct run *run,
@@ -275,6 +269,10 @@ static int read_values_of(void *rows, const struct matrix *matrix, const struct 
     size_t row_bytes = (size_t)matrix->n_in * size;
     char *out = (char *)rows + run->out_row * row_bytes;
 
+    if (run->part->is_zero) {
+        memset(out, 0, run->n_rows * row_bytes);
+        return 0;
+    }
     if (dtype == matrix->dtype && run->n_in == (size_t)matrix->n_in && run->part->factor == 0)
         return read_run(out, run, err);
 

@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/host.h"
-#include "model/locate.h"
+#include "model/forward.h"
 #include "runtime/kv_budget.h"
 #include "runtime/selfcheck.h"
 
@@ -28,16 +28,12 @@ static void warn(const struct runtime *runtime, const char *message)
         guard->on_warning(guard->context, message);
 }
 
-static int open_model(struct runtime *runtime, const char *name, struct error *err)
+static int open_model(struct runtime *runtime, const char *name, const char *adapter,
+                      struct error *err)
 {
     struct model **model = &runtime->models[runtime->n_models];
-    char *folder = NULL;
-    int result = model_locate(&folder, name, err);
 
-    if (result == 0)
-        result = model_open(model, folder, err);
-    free(folder);
-    if (result < 0)
+    if (model_open_adapted(model, name, adapter, err) < 0)
         return -1;
     runtime->n_models++;
     for (int i = 0; i < (*model)->n_warnings; i++)
@@ -49,11 +45,15 @@ static int open_model(struct runtime *runtime, const char *name, struct error *e
 static int check_vocabulary(const struct runtime *runtime, const struct model *draft,
                             struct error *err)
 {
+    const char *folder = checkpoint_folder_of(&draft->folders, CHECKPOINT_TOKENIZER);
     bool same = draft->plan.n_vocab == runtime->models[0]->plan.n_vocab;
     struct tokenizer *tokenizer = NULL;
 
-    if (folder_has(draft->folder, "tokenizer.json")) {
-        if (tokenizer_open(&tokenizer, draft->folder, err) < 0)
+    if (draft->shape.n_labels > 0)
+        return error_set(err, STATUS_DATA, "%s is a classifier, so it cannot draft tokens",
+                         draft->folders.named);
+    if (folder_has(folder, CHECKPOINT_TOKENIZER)) {
+        if (tokenizer_open(&tokenizer, folder, err) < 0)
             return -1;
         same = tokenizer_same_vocabulary(tokenizer, runtime->tokenizer) &&
                (same || (size_t)draft->plan.n_vocab >= tokenizer_size(tokenizer));
@@ -63,7 +63,7 @@ static int check_vocabulary(const struct runtime *runtime, const struct model *d
         return error_set(err, STATUS_DATA,
                          "%s: the draft model has another vocabulary than the model; use one with "
                          "the same tokenizer, or --draft ngram",
-                         draft->folder);
+                         draft->folders.named);
     return 0;
 }
 
@@ -71,9 +71,11 @@ static int open_all(struct runtime *runtime, struct error *err)
 {
     const struct runtime_options *options = &runtime->options;
 
-    if (open_model(runtime, options->checkpoint, err) < 0 ||
+    if (open_model(runtime, options->checkpoint, options->adapter, err) < 0 ||
         model_locate(&runtime->tokenizer_folder,
-                     options->tokenizer ? options->tokenizer : runtime->models[0]->folder,
+                     options->tokenizer
+                         ? options->tokenizer
+                         : checkpoint_folder_of(&runtime->models[0]->folders, CHECKPOINT_TOKENIZER),
                      err) < 0 ||
         tokenizer_open(&runtime->tokenizer, runtime->tokenizer_folder, err) < 0)
         return -1;
@@ -81,7 +83,7 @@ static int open_all(struct runtime *runtime, struct error *err)
     for (int i = 0; i < options->engine.n_stages; i++) {
         runtime->engine.stages[i] = options->drafts[i] ? &runtime->loaded[runtime->n_models] : NULL;
         if (options->drafts[i] &&
-            (open_model(runtime, options->drafts[i], err) < 0 ||
+            (open_model(runtime, options->drafts[i], NULL, err) < 0 ||
              check_vocabulary(runtime, runtime->models[runtime->n_models - 1], err) < 0))
             return -1;
     }
@@ -104,7 +106,7 @@ int runtime_open(struct runtime **out, const struct runtime_options *options, st
 static int pass_guards(struct runtime *runtime, struct error *err)
 {
     const struct runtime_options *options = &runtime->options;
-    struct guard_job job = {runtime->models[0]->folder, 0, MAX(options->n_shards, 1)};
+    struct guard_job job = {runtime->models[0]->folders.named, 0, MAX(options->n_shards, 1)};
     uint64_t needed_bytes = HOST_OVERHEAD_BYTES;
 
     for (int i = 0; i < runtime->n_models; i++) {
@@ -132,6 +134,7 @@ static int open_backends(struct runtime *runtime, int max_top, struct error *err
         if (device_open(&loaded->backend, device, err) < 0)
             return -1;
         loaded->n_vocab = model->plan.n_vocab;
+        loaded->n_labels = model->shape.n_labels;
         loaded->cost = plan_cost(&model->plan, device->backend.int8);
         loaded->limits =
             engine_limits(&runtime->engine, model->shape.context_length, i == 0 ? max_top : 0);
@@ -244,6 +247,8 @@ static void choose_device(struct runtime *runtime)
 int runtime_load(struct runtime *runtime, int max_seq_len, int max_top, struct error *err)
 {
     choose_device(runtime);
+    for (int i = 0; i < runtime->n_models; i++)
+        forward_fit_length(&runtime->models[i]->plan, &runtime->models[i]->shape, max_seq_len);
     if (pass_guards(runtime, err) < 0 || load_and_hash(runtime, max_top, err) < 0 ||
         divide_memory(runtime, max_seq_len, 0, err) < 0)
         return -1;
@@ -263,10 +268,8 @@ int runtime_preview(struct runtime *runtime, int max_seq_len, struct error *err)
         return -1;
     for (int i = 0; i < runtime->n_models; i++) {
         const struct plan *plan = &runtime->models[i]->plan;
-        struct backend_info *info = &runtime->loaded[i].backend->info;
 
-        info->page_bytes = PAGE_TOKENS * plan_token_bytes(plan, options->kv_dtype);
-        info->state_bytes = plan_state_bytes(plan);
+        backend_size_cache(&runtime->loaded[i].backend->info, plan, options->kv_dtype);
         weight_bytes += plan_weight_bytes(plan, options->int8);
     }
 

@@ -20,6 +20,7 @@ enum {
 
 struct runtime_options {
     const char *checkpoint; /* a folder, or ORG/NAME */
+    const char *adapter;    /* the same, or NULL for any that the checkpoint has */
     const char *tokenizer;  /* the same, or NULL for the checkpoint's */
     struct device_options device;
     const char *gate_dir;

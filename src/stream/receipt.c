@@ -9,14 +9,15 @@
 #include "format/json_writer.h"
 
 enum key_kind {
-    KEY_STRING,        /* const char * */
-    KEY_SHA256,        /* char[DIGEST_HEX_SIZE] */
-    KEY_COUNT,         /* uint64_t */
-    KEY_MEASURE,       /* double */
-    KEY_GATE,          /* enum gate_status */
-    KEY_OBJECT,        /* const char *, JSON text */
-    KEY_OPTIONAL_JSON, /* the same, or NULL */
-    KEY_FORMAT,        /* these two have no field */
+    KEY_STRING,          /* const char * */
+    KEY_OPTIONAL_STRING, /* the same, or NULL */
+    KEY_SHA256,          /* char[DIGEST_HEX_SIZE] */
+    KEY_COUNT,           /* uint64_t */
+    KEY_MEASURE,         /* double */
+    KEY_GATE,            /* enum gate_status */
+    KEY_OBJECT,          /* const char *, JSON text */
+    KEY_OPTIONAL_JSON,   /* the same, or NULL */
+    KEY_FORMAT,          /* these two have no field */
     KEY_USABLE,
 };
 
@@ -42,6 +43,8 @@ static const struct key receipt_keys[] = {
     KEY(receipt, version, KEY_STRING),
     KEY(receipt, job, KEY_STRING),
     SUBKEY(receipt, checkpoint, path, KEY_STRING),
+    SUBKEY(receipt, checkpoint, base, KEY_OPTIONAL_STRING),
+    SUBKEY(receipt, checkpoint, adapter, KEY_OPTIONAL_STRING),
     SUBKEY(receipt, checkpoint, fingerprint, KEY_STRING),
     SUBKEY(receipt, checkpoint, files, KEY_OPTIONAL_JSON),
     KEY(receipt, tokenizer, KEY_STRING),
@@ -100,11 +103,11 @@ bool receipt_is_usable(const struct receipt *receipt)
 
 static void write_text(struct buffer *line, const struct key *key, const char *text)
 {
-    if (!text && key->kind == KEY_OPTIONAL_JSON)
+    if (!text && (key->kind == KEY_OPTIONAL_JSON || key->kind == KEY_OPTIONAL_STRING))
         return;
     assert(text && "a receipt has all of its keys");
     json_write_key(line, key->name);
-    if (key->kind == KEY_STRING)
+    if (key->kind == KEY_STRING || key->kind == KEY_OPTIONAL_STRING)
         json_write_string(line, text);
     else
         json_write_raw(line, text, strlen(text));
@@ -116,6 +119,7 @@ static void write_key(struct buffer *line, const struct key *key, const void *ro
 
     switch (key->kind) {
     case KEY_STRING:
+    case KEY_OPTIONAL_STRING:
     case KEY_OBJECT:
     case KEY_OPTIONAL_JSON:
         write_text(line, key, *(const char *const *)field);
@@ -217,6 +221,8 @@ static bool read_key(void *field, struct arena *strings, enum key_kind kind,
     switch (kind) {
     case KEY_STRING:
         return read_string(field, strings, value);
+    case KEY_OPTIONAL_STRING:
+        return json_is_absent(value) || read_string(field, strings, value);
     case KEY_SHA256:
         return read_sha256(field, value);
     case KEY_COUNT:

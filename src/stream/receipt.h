@@ -25,14 +25,15 @@ enum gate_status {
 /* "PENDING", "PASS" or "FAIL". */
 const char *gate_status_name(enum gate_status status);
 
-/* Strings are borrowed, and only `files` may be NULL. */
+/* Strings are borrowed, and only `files`, `base` and `adapter` may be NULL. */
 struct receipt {
     const char *version;
     const char *job;
     struct {
         const char *path;
         const char *fingerprint;
-        const char *files; /* JSON text; NULL leaves the key out */
+        const char *files;          /* JSON text; NULL leaves the key out */
+        const char *base, *adapter; /* the two folders of a checkpoint with an adapter */
     } checkpoint;
     const char *tokenizer;
     const char *numerics;

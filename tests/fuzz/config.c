@@ -50,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (json_parse(&config, NULL, (const char *)data, size, NULL, &err) < 0)
         return 0;
     if (config_read(&shape, config, &err) == 0 &&
-        forward_build(&plan, &shape, find_zeros, &n_found, &err) == 0)
+        forward_build(&plan, &shape, &(struct tensor_source){find_zeros, &n_found}, &err) == 0)
         check_plan(&plan);
     generation_add_ids(&ids, config, SHAPE_MAX_VOCAB, &err);
     generation_params(&params, config, &err);

@@ -61,7 +61,8 @@ static uint64_t count_parameters(struct model_shape shape)
     struct plan plan = {0};
     uint64_t count = 0;
 
-    assert_int_equal(forward_build(&plan, &shape, count_tensor, &count, NULL), 0);
+    assert_int_equal(
+        forward_build(&plan, &shape, &(struct tensor_source){count_tensor, &count}, NULL), 0);
     plan_release(&plan);
     return count;
 }
@@ -92,7 +93,8 @@ TEST(vectors_too_large_for_any_model_are_refused_before_they_are_read)
     struct error err;
 
     shape.recurrence = (struct plan_recurrence){0, 1024, 1024, 1024, 1024, 16};
-    assert_int_equal(forward_build(&plan, &shape, find_in_zeros, &fd, &err), -1);
+    assert_int_equal(
+        forward_build(&plan, &shape, &(struct tensor_source){find_in_zeros, &fd}, &err), -1);
     assert_contains(err.message, "convolutions have over");
     plan_release(&plan);
     close(fd);
