@@ -1,31 +1,13 @@
 #!/usr/bin/env bats
 # align.mk, on the tiny checkpoints.
+# shellcheck disable=SC2016 # jq's variables
 
 load helpers
 load checkpoints
 load workflows
 
 setup() {
-    cd "$BATS_TEST_TMPDIR" || return
-    copy_checkpoint llama a
-    watch_generate
-    jq -nc 'range(12) | {question: "\(.) + 1?", answer: "Add.\n#### \(. + 1)"}' >gsm8k-test.jsonl
-    head -n 5 gsm8k-test.jsonl >gsm8k-train.jsonl
-    jq -nc 'range(4) | {query: "Count \(.)", choices: ["one", "two or three"], gold: (. % 2)}' \
-        >hellaswag-val.jsonl
-}
-
-# makefile LINE...
-makefile() {
-    printf '%s\n' 'CHECKPOINTS = a' 'TASKS = gsm8k' 'DEVICES = cpu' 'OPTIONS = -q' \
-        'gsm8k.options = --max-new-tokens 4' "$@" "include $SHARE/align.mk" >Makefile
-}
-
-# runs_again [MAKE-ARGUMENT...]: makes, and prints the CHECKPOINT/TASK of each shard that started.
-runs_again() {
-    : >calls
-    make -j "$@" >made 2>&1 || cat made
-    grep -o '[^/ ]*/[^/ ]*/requests.jsonl' calls | sed 's,/requests.jsonl,,' | sort | xargs
+    set_up_make
 }
 
 snapshot() {
@@ -46,9 +28,21 @@ snapshot() {
 
     before=$(snapshot)
     touch a/* ./*.jsonl Makefile
-    run -0 make -j DEVICES='cpu cpu cpu' OPTIONS='--n-slots 2 --threads=1'
+    : >calls
+    run -0 make -j DEVICES='cpu cpu cpu'
     assert_equal "$output" ''
     assert_equal "$(snapshot)" "$before"
+    assert_equal "$(grep -c -e --dry-run calls)" 0
+
+    assert_equal "$(runs_again OPTIONS='--n-slots 2 --threads=1 --wait-lock --seed 0 --attn reference')" ''
+}
+
+@test "each option of align-tokenize is known to make, or is not for it" {
+    unknown=$(align-tokenize --help | sed -nE 's/^  (-., |    )(--[a-z-]+).*/\2/p' | while read -r option; do
+        grep -qE -e "$option( |\)|$)" "$SHARE/make-step" || echo "$option"
+    done | sort | xargs)
+    assert_equal "$unknown" \
+        '--allow-errors --decode --help --keep-special-tokens --prompt --prompts --quiet --records --stats --usage --version'
 }
 
 @test "another locale is no change, also with options that are not ASCII" {
@@ -79,16 +73,75 @@ snapshot() {
     edit_json b/tokenizer_config.json '.chat_template += "x"'
     assert_equal "$(runs_again)" 'b/gsm8k b/hellaswag'
 
-    assert_equal "$(runs_again gsm8k.options='--max-new-tokens 3')" 'a/gsm8k b/gsm8k'
+    assert_equal "$(runs_again gsm8k.options='--max-new-tokens 4 --top-k 1')" 'a/gsm8k b/gsm8k'
     assert_equal "$(summary_of results/a/gsm8k/results.jsonl .n_reused)" 0
 }
 
-@test "rows are kept for a higher limit, and for options that come back" {
+@test "a template file is read anew, whether the options or the kind name it" {
+    echo '{{ messages[0].content }}' | tee ours.jinja >theirs.jinja
+    echo 'def options: ["--chat", "--chat-template", "theirs.jinja", "--max-new-tokens", "1"];
+          def record($examples): {prompt: .question}; def grade: graded({});' >mine.jq
+    makefile 'TASKS += mine' 'mine.data = gsm8k-train.jsonl' \
+        'gsm8k.options += --chat --chat-template ours.jinja'
+    make -j
+    echo x >>ours.jinja
+    assert_equal "$(runs_again)" a/gsm8k
+    echo x >>theirs.jinja
+    assert_equal "$(runs_again)" a/mine
+}
+
+@test "rows are kept for a higher or lower limit, and for options that come back" {
     makefile
     make OPTIONS='--limit 5'
     make OPTIONS='--seed 1 --temperature 1'
     make
     assert_equal "$(summary_of results/a/gsm8k/results.jsonl '[.n_rows, .n_reused]')" '[12,5]'
+    make OPTIONS='--limit 2'
+    rm results/a/gsm8k/{requests.jsonl,results.key}
+    make
+    assert_equal "$(summary_of results/a/gsm8k/results.jsonl '[.n_rows, .n_reused]')" '[12,12]'
+    assert_equal "$(find results -path '*/jobs/*' -type f -printf '%f\n' | xargs)" \
+        'merged.jsonl merged.jsonl'
+}
+
+@test "a higher token limit goes on from the earlier answers" {
+    makefile 'OPTIONS += --ignore-eos'
+    make results/a/gsm8k/results.jsonl
+    n_cut=$(summary_of results/a/gsm8k/results.jsonl .n_length)
+    make gsm8k.options='--max-new-tokens 6' results/a/gsm8k/results.jsonl
+    assert_equal "$(summary_of results/a/gsm8k/results.jsonl .throughput.generated_tokens)" $((n_cut * 2))
+    make gsm8k.options='--max-new-tokens 6' RESULTS=fresh fresh/a/gsm8k/results.jsonl
+    same_results {results,fresh}/a/gsm8k/results.jsonl
+}
+
+@test "a results folder of align 0.1.0 is taken over without making a row again" {
+    tar -xf "$ALIGN_SRCDIR/tests/fixtures/workflows/results-0.1.0.tar.gz"
+    cp results/a/gsm8k/results.jsonl before.jsonl
+    make -I "$SHARE" -j
+    same_results results/a/gsm8k/results.jsonl before.jsonl
+    assert_equal "$(summary_of results/a/gsm8k/results.jsonl '[.n_rows, .n_reused]')" '[4,4]'
+    assert_equal "$(summary_of results/a/hellaswag/results.jsonl '[.n_rows, .n_reused]')" '[8,4]'
+    assert_equal "$(find results -path '*/jobs/*' -type f | wc -l)" 2
+    assert_equal "$(runs_again -I "$SHARE")" ''
+}
+
+@test "a checkpoint that is saved again during the run gets no score under its old fingerprint" {
+    copy_checkpoint llama later
+    flip_byte later/model.safetensors $(($(stat -c %s a/model.safetensors) - 2))
+    makefile
+    for moment in --dry-run --shard; do
+        rm -rf results
+        cp "$ALIGN_SRCDIR/tests/fixtures/llama/model.safetensors" a
+        echo "[[ \$* != *$moment* ]] || cp later/model.safetensors a" >before-run
+        run -2 make
+        assert_contains "$output" 'the checkpoint was saved again while make ran'
+        [[ ! -e results/a/gsm8k/score.json ]]
+    done
+
+    rm before-run
+    make
+    assert_equal "$(jq .fingerprint results/scores.jsonl)" "$(align-fingerprint later | jq .fingerprint)"
+    assert_equal "$(summary_of results/a/gsm8k/results.jsonl .n_reused)" 12
 }
 
 @test "a damaged shard is refused once, and then made again" {
@@ -186,6 +239,52 @@ END
     grep -q '>math500 (%)<' results/report.svg
 }
 
+@test "DATA may have a space, and tables and compressed files give the prompts of JSON Lines" {
+    makefile 'TASKS += gsm8k_tab' 'gsm8k_tab.data = gsm8k-test.jsonl' 'gsm8k_tab.shots = 0'
+    echo '{"question": "Größe?", "answer": "#### 007"}' >>gsm8k-test.jsonl
+    make results/gsm8k{,_tab}.prompts.jsonl
+
+    mkdir 'my [data]'
+    jq -rs '["Question", "Answer"], (.[] | [.question, .answer]) | @csv' gsm8k-test.jsonl |
+        iconv -t latin1 | gzip >'my [data]/GSM8K-test.CSV.gz'
+    jq -rs '["question", "answer"], (.[] | [.question, .answer]) | map(@text "\"\(.)\"") | join("\t")' \
+        gsm8k-test.jsonl | iconv -t latin1 >'my [data]/gsm8k_tab.tsv'
+    gzip <gsm8k-train.jsonl >'my [data]/gsm8k-dev.jsonl.gz'
+    makefile 'TASKS += gsm8k_tab' 'DATA = my [data] # here' 'OPTIONS += --encoding latin1' \
+        'RESULTS = other' 'gsm8k_tab.shots = 0' 'gsm8k_tab.options = --max-new-tokens 1'
+    make -j
+    cmp {results,other}/gsm8k.prompts.jsonl
+    cmp {results,other}/gsm8k_tab.prompts.jsonl
+}
+
+@test "a checkpoint outside the folder has results that ls shows" {
+    mkdir below
+    cd below
+    makefile 'CHECKPOINTS = ../a' 'DATA = ..' '../a.options = --limit 2'
+    run -0 make
+    assert_contains "$output" '| ../a '
+    assert_equal "$(jq .items results/*/gsm8k/score.json results/..--a/gsm8k/score.json | xargs)" '2 2'
+}
+
+@test "one task gives a chat checkpoint other prompts and options than a plain one" {
+    copy_checkpoint qwen2 b
+    makefile 'CHECKPOINTS += b' 'TASKS += hellaswag' 'b.options = --chat'
+    make -j
+    assert_equal "$(jq -sc '[.[].input.choices[0]? // empty] | unique' results/a/hellaswag/results.jsonl)" '[" one"]'
+    assert_equal "$(jq -sc '[.[].input.choices[0]? // empty] | unique' results/b/hellaswag/results.jsonl)" '["one"]'
+    assert_equal "$(jq -c '.sampling.stop // empty | any(. == "Question:")' \
+        results/{a,b}/gsm8k/results.jsonl | xargs)" 'true false'
+}
+
+@test "make fails, after the report, when every record of a task failed" {
+    echo '{"query": "no question"}' >gsm8k-test.jsonl
+    makefile 'TASKS += hellaswag'
+    run -2 make -j
+    assert_contains "$output" 'every record failed for a on gsm8k;'
+    assert_contains "$(<results/report.md)" 'hellaswag acc'
+    run -2 make
+}
+
 @test "mistakes are named before any model runs" {
     refuses() {
         makefile "${@:2}"
@@ -196,7 +295,11 @@ END
     refuses 'cannot take the : in a:b' 'CHECKPOINTS = a:b'
     refuses 'occurs twice' 'CHECKPOINTS = a a/'
     refuses 'gsm8k.option is no setting' 'gsm8k.option = --chat'
-    refuses 'there is no mmlu.jq' 'TASKS = mmlu'
+    refuses 'there is no squad.jq' 'TASKS = squad'
+    refuses 'BASELINE is one checkpoint' 'BASELINE = a b'
+    refuses "a.step is 'last'" 'a.step = last'
+    refuses "belong to a task's options" 'a.options = --encoding latin1'
+    refuses 'since make merges whole streams' 'OPTIONS = --bare'
     refuses 'has no math500.jsonl' 'TASKS = math500'
     refuses "belong to a checkpoint's options" 'gsm8k.options = --quantize int8'
     refuses '--device cannot be among the options' 'OPTIONS = --device cpu'
@@ -204,5 +307,6 @@ END
     refuses 'needs 6 solved examples' 'gsm8k.shots = 6'
     echo '{"question": ' >>gsm8k-test.jsonl
     refuses 'gsm8k-test.jsonl: cannot be read as JSON'
-    [[ ! -s calls && ! -e results/gsm8k.prompts.jsonl ]]
+    [[ ! -e results/gsm8k.prompts.jsonl ]]
+    run -1 grep -e --shard calls
 }

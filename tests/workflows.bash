@@ -4,7 +4,7 @@
 SHARE=$ALIGN_SRCDIR/contrib/workflows
 
 # The make under test is not a child of the one that runs the tests.
-unset MAKEFLAGS MFLAGS MAKELEVEL DATA DEVICES OPTIONS RESULTS
+unset MAKEFLAGS MFLAGS MAKELEVEL BASELINE DATA DEVICES OPTIONS RESULTS
 
 # align_jq FILTER [JQ-ARGUMENT...]
 align_jq() {
@@ -37,4 +37,31 @@ same_results() {
 # has_rows N FILE-PATTERN: the files hold N completions or more.
 has_rows() {
     (($(compgen -G "$2" | xargs -r cat | grep -c '"row_type":"completion"') >= $1))
+}
+
+## align.mk
+
+# The checkpoint a, and data for gsm8k and hellaswag.
+set_up_make() {
+    cd "$BATS_TEST_TMPDIR" || return
+    copy_checkpoint llama a
+    watch_generate
+    jq -nc 'range(12) | {question: "\(.) + 1?", answer: "Add.\n#### \(. + 1)"}' >gsm8k-test.jsonl
+    head -n 5 gsm8k-test.jsonl >gsm8k-train.jsonl
+    jq -nc 'range(4) | {query: "Count \(.)", choices: ["one", "two or three"], gold: (. % 2)}' \
+        >hellaswag-val.jsonl
+}
+
+# makefile LINE...
+makefile() {
+    printf '%s\n' 'CHECKPOINTS = a' 'TASKS = gsm8k' 'DEVICES = cpu' 'OPTIONS = -q' \
+        'gsm8k.options = --max-new-tokens 4' "$@" "include $SHARE/align.mk" >Makefile
+}
+
+# runs_again [MAKE-ARGUMENT...]: makes, and prints the CHECKPOINT/TASK of each shard that started.
+runs_again() {
+    : >calls
+    make -j "$@" >made 2>&1 || cat made
+    grep -e --shard calls | grep -o '[^/ ]*/[^/ ]*/requests.jsonl' | sed 's,/requests.jsonl,,' |
+        sort | xargs
 }

@@ -1,38 +1,66 @@
-# A list of scores as Markdown, and as a gnuplot script.  Each score is what `means` gives, with
-# `checkpoint`, `task`, `fingerprint` and `gates`.  Everything keeps the order of the list.
+# From a list of scores, as in scores.jsonl, to what the report says: `sections`, those as
+# `markdown`, and a `gnuplot` script.  Everything keeps the order of the list.
 
-include "align";
+include "report-plot";
 
-def distinct: reduce .[] as $value ([]; if any(.[]; . == $value) then . else . + [$value] end);
+def groups(key): to_entries | group_by(.value | key) | sort_by(.[0].key) | map(map(.value));
 
-def checkpoints: map(.checkpoint) | distinct;
+## The scores as a grid
 
-# Each {task, metric} that some checkpoint has.
+# Wilson's interval for 0 of $n.
+def none_of($n): 1.959963984540054 | (. * . / $n) as $w | {value: 0, low: 0, high: ($w / (1 + $w))};
+
+# An estimate or null, with a share as a percentage.
+def scaled($is_share):
+    if . == null then .
+    elif $is_share then
+        {value: (.value * 100), low: (.low | if . then . * 100 else . end),
+         high: (.high | if . then . * 100 else . end), $is_share}
+    else {value, low, high}
+    end;
+
+# {task, metric, is_share, leads} for each metric that some checkpoint has.  The first of a task
+# leads it.
 def columns:
-    . as $scores
-    | [(map(.task) | distinct[]) as $task
-       | $scores[] | select(.task == $task) | {task, metric: (.metrics | keys_unsorted[])}]
-    | distinct;
+    [groups(.task)[]
+     | .[0].task as $task
+     | map(.metrics | to_entries[]) | groups(.key) | to_entries[]
+     | {$task, metric: .value[0].key, is_share: all(.value[]; .value.is_share), leads: (.key == 0)}];
 
-# One estimate or null, with shares as percentages.  Where every item failed, a metric that is a
-# share for other checkpoints is 0.
-def lookup($checkpoint; $column):
-    map(select(.task == $column.task))
-    | all(.[].metrics[$column.metric] | values; .is_share) as $is_share
-    | map(select(.checkpoint == $checkpoint))[0]
-    | if $is_share and .metrics == {} then mean(range(.items) | 0) else .metrics[$column.metric] end
-    | if . == null then .
-      elif $is_share then {value, low, high} | map_values(if . then . * 100 else . end)
-                          | . + {$is_share}
-      else {value, low, high}
-      end;
+# {step, run} of a checkpoint, or nothing.  Names that differ only in their numbers are one run.
+def training_step:
+    def parts:
+        capture("^(?<before>(.*[^a-z])?)(steps?|checkpoint|ckpt|iter|iteration)[-_]?(?<step>[0-9]+)"
+                + "(?<after>[^/]*)(/.*)?$"; "i")
+        // capture("^(?<before>(.*/)?)(?<step>[0-9]+)/?$")
+        | {step: (.step | tonumber),
+           run: ((.before | sub("[-_/.]*(global_)?$"; "")) + (.after // "" | gsub("[0-9]"; "")))};
+    if .step then {step, run: (.checkpoint | sub("[-_/.]*[0-9]*$"; "") | sub("/[^/]*$"; ""))}
+    else first(.checkpoint, .path | strings | parts)
+    end;
 
-## Markdown
+# {columns, rows}: a row is a checkpoint, with its `scores` by task and an estimate for each column.
+# Where every record failed, a metric that is a share for other checkpoints is 0.
+def grid:
+    columns as $columns
+    | {$columns,
+       rows: [groups(.checkpoint)[]
+              | (map({key: .task, value: .}) | from_entries) as $scores
+              | (.[0] | {name: .checkpoint, fingerprint, gates} + ([training_step][0] // {}))
+                + {$scores,
+                   estimates: [$columns[] as {$task, $metric, $is_share} | $scores[$task]
+                               | if $is_share and .metrics == {} then none_of(.items)
+                                 else .metrics[$metric]
+                                 end
+                               | scaled($is_share)]}]};
+
+## Numbers as text
 
 def fixed($places):
     (fabs * pow(10; $places) | round | tostring) as $digits
-    | ([range($places + 1 - ($digits | length)) | "0"] + [$digits] | add) as $padded
-    | (if . < 0 then "-" else "" end) + $padded[:-$places] + "." + $padded[-$places:];
+    | ($places + 1 - ($digits | length) | if . > 0 then "0" * . + $digits else $digits end) as $padded
+    | (if . < 0 and $digits != "0" then "-" else "" end)
+      + $padded[:-$places] + "." + $padded[-$places:];
 
 def figure:
     if fabs < 100 then fixed(3)
@@ -41,99 +69,117 @@ def figure:
     else (fabs | log10 | floor) as $power | "\(. / pow(10; $power) | fixed(2))e\($power)"
     end;
 
-def estimate_text:
-    if . == null then "n/a"
+# An estimate as `number` spells its figures, with the $unit of a share.
+def estimate_text(number; $unit):
+    if .value == null then "n/a"
     else .is_share as $is_share
-        | [.value, .low, .high | values | if $is_share then fixed(1) else figure end]
-        | .[0] + (if $is_share then "%" else "" end)
-          + if length > 1 then " (\(.[1]) to \(.[2]))" else "" end
+        | [.value, .low, .high | values | if $is_share then fixed(1) else figure end | number]
+        | .[0] + (if $is_share then $unit else "" end)
+          + if length > 2 then " (\(.[1]) to \(.[2]))" else "" end
     end;
 
+def signed: if startswith("-") then . else "+" + . end;
+
+## Sections: {title, rows, notes}.  The first row is the heading.  A cell is a string that needs no
+## quoting, or {text} with perhaps `code`, `link` or `verdict`.
+
 def gates_text:
-    [.[]] as $all
-    | if ($all | unique | length) == 1 then $all[0]
-      else to_entries | map("\(.key) \(.value)") | join(", ")
+    if ([.[]] | unique | length) == 1 then first(.[])
+    else to_entries | map("\(.key) \(.value)") | join(", ")
+    end;
+
+def scores_section:
+    {title: "Scores",
+     rows: [["Checkpoint", (.columns[] | {text: "\(.task) \(.metric)"}), "Fingerprint", "Gates"],
+            (.rows[] | [{text: .name}, (.estimates[] | estimate_text(.; "%")),
+                        {text: .fingerprint[:12], code: true}, (.gates | gates_text)])],
+     notes: ["Intervals are 95%. Gates are cache, batch and reference; one word stands for all three."]};
+
+def counts_section:
+    {title: "Answers",
+     rows: [["Checkpoint", "Task", "Records", "Rows", "Cut off", "Errors", "Empty", "Unparsed"],
+            (.[] | [{text: (.checkpoint, .task)},
+                    (.items, .rows, .cut_off, .errors, .empty, .unparsed | . // "n/a" | tostring)])],
+     notes: ["Answers cut off at the length limit are graded as they stand. Error rows count as wrong;",
+             "a perplexity leaves them out. An empty answer has no text outside its thinking; in an",
+             "unparsed one the grader found no answer."]};
+
+def verdict:
+    (if .lower_is_better then ["worse", "better"] else ["better", "worse"] end) as [$up, $down]
+    | if .low == null or .high == null then "unclear"
+      elif .low > 0 then $up
+      elif .high < 0 then $down
+      else "unclear"
       end;
+
+# From a grid, {name, column, score, difference, verdict} for each metric against the baseline.
+def comparisons:
+    .columns as $columns
+    | [.rows[] | .name as $name | $columns[] as $column | .scores[$column.task]
+       | select(.baseline) | .differences[$column.metric] as $difference
+       | {$name, $column, score: ., $difference, verdict: ($difference | verdict)}];
+
+def verdict_section:
+    def tasks($verdict):
+        map(select(.verdict == $verdict).column.task)
+        | {text: (if length > 4 then "\(length) tasks" else join(", ") end), $verdict};
+    {title: "Against \(.[0].score.baseline)",
+     rows: [["Checkpoint", "Better on", "Worse on", "Unclear on"],
+            (map(select(.column.leads)) | groups(.name)[]
+             | [{text: .[0].name}, tasks("better", "worse", "unclear")])],
+     notes: ["By the first metric of each task. Better or worse means that the 95% interval of the",
+             "difference leaves out 0; between equal checkpoints, that happens on one task in twenty."]};
+
+def differences_section:
+    {title: "Differences",
+     rows: [["Checkpoint", "Task", "Metric", "Difference", "Verdict", "Records", "Gained", "Lost"],
+            (.[] | .column.is_share as $is_share
+             | [{text: (.name, .column.task, .column.metric)},
+                (.difference | scaled($is_share) | estimate_text(signed; " points")),
+                {text: .verdict, verdict}, (.difference | .n, .gained, .lost | . // "" | tostring)])],
+     notes: ["The checkpoint less the baseline, record by record, on the records that both have.",
+             "Gained and lost count the records on which it scores higher and lower."]};
+
+def flips_section:
+    def indexes($count): (map(tostring) | join(", ")) + if $count > length then ", ..." else "" end;
+    map(select(.column.leads and .difference.gained + .difference.lost > 0))
+    | select(length > 0)
+    | {title: "Records that flipped",
+       rows: [["Checkpoint", "Task", "Gained", "Lost", "Answers"],
+              (.[] | .difference as {$gained, $lost} | .score
+               | [{text: (.checkpoint, .task)}, (.first_gained | indexes($gained)),
+                  (.first_lost | indexes($lost)), {text: "read", link: [.folder, .task, "flips.html"]}])],
+       notes: ["By their index in the data, from 0."]};
+
+def sections:
+    grid as $grid
+    | [$grid | comparisons | select(length > 0)] as $compared
+    | [($compared[] | verdict_section), ($grid | scores_section),
+       ($compared[] | differences_section, flips_section), counts_section];
+
+## Markdown
 
 # An underscore between letters is no markup, and stays legible.
 def markdown_text: gsub("(?<c>[\\\\`*<>|&~\\[\\]]|(?<![[:alnum:]])_|_(?![[:alnum:]]))"; "\\\(.c)");
 
-# A list of rows, the heading first, padded to read as plain text too.
-def table:
-    def line: "| " + join(" | ") + " |";
-    (transpose | map(map(length) + [3] | max)) as $widths
-    | map([., $widths] | transpose | map(.[0] + (" " * (.[1] - (.[0] | length)) // "")))
+# Padded to read as plain text too.  Names recur, and gsub is slow, so each is quoted once.
+def markdown_table:
+    def line: "| \(join(" | ")) |";
+    ([.[][] | objects | .text] | unique | map({key: ., value: markdown_text}) | from_entries) as $quoted
+    | map(map(if type == "string" then .
+              elif .code then "`\(.text)`"
+              elif .link then "[\(.text)](./\(.link | map(@uri) | join("/")))"
+              else $quoted[.text]
+              end))
+    | [range(.[0] | length) as $i | map(.[$i] | length) + [3] | max] as $widths
+    | (" " * ($widths | max)) as $blanks
+    | map([range(length) as $i | .[$i] | . + $blanks[:$widths[$i] - length]])
     | (.[0] | line), ($widths | map("-" * .) | line), (.[1:][] | line);
 
-def score_rows:
-    . as $scores | columns as $columns
-    | [["Checkpoint", ($columns[] | "\(.task) \(.metric)" | markdown_text), "Fingerprint", "Gates"],
-       (checkpoints[] as $checkpoint
-        | [($checkpoint | markdown_text),
-           ($columns[] as $column | $scores | lookup($checkpoint; $column) | estimate_text),
-           (map(select(.checkpoint == $checkpoint))[0]
-            | "`\(.fingerprint[:12])`", (.gates | gates_text))])];
-
-def count_rows:
-    [["Checkpoint", "Task", "Records", "Rows", "Cut off", "Errors"],
-     (.[] | [(.checkpoint, .task | markdown_text), (.items, .rows, .cut_off, .errors | tostring)])];
-
+# Two tables need no titles.
 def markdown:
-    (score_rows | table), "",
-    "Intervals are 95%. Gates are cache, batch and reference; one word stands for all three.", "",
-    (count_rows | table), "",
-    "Answers cut off at the length limit are graded as they stand. Error rows count as wrong;",
-    "a perplexity leaves them out.";
+    sections | length as $n | to_entries[]
+    | (select(.key > 0) | ""),
+      (.value | (select($n > 2) | "## \(.title | markdown_text)", ""), (.rows | markdown_table), "", .notes[]);
 
-## gnuplot
-
-def gnuplot_text: "'" + (replace("'"; "''") | replace("\n"; " ")) + "'";
-
-# jq writes large numbers without a point, and gnuplot would read those as integers.
-def gnuplot_number: tostring | if test("[.e]") then . else . + ".0" end;
-
-# Lists of {task, metric, points}.  A task's percentages share an axis; other figures get their own.
-def panels:
-    . as $scores
-    | [columns[] as $column
-       | [checkpoints | to_entries[] | .key as $row | .value as $checkpoint
-          | $scores | lookup($checkpoint; $column) | select(. and .value < 1e300) | . + {$row}]
-       | select(length > 0)
-       | $column + {points: .,
-                    panel: [$column.task, (select(.[0].is_share | not) | $column.metric)]}]
-    | (map(.panel) | distinct[]) as $panel | map(select(.panel == $panel));
-
-def panel_script:
-    length as $n | .[0].points[0].is_share as $is_share
-    | "set title \(.[0].panel | join(" ") + (if $is_share then " (%)" else "" end) | gnuplot_text)",
-      (map(.points[] | .value, .low, .high | select(. and . < 1e300))
-       | (if max > min then (max - min) / 20 else [max / 20, 1] | max end) as $margin
-       | "set xrange [\(min - $margin | gnuplot_number):\(max + $margin | gnuplot_number)]"),
-      "plot " + (to_entries | map("'-' with xerrorbars linestyle \(.key % 6 + 1) "
-                                  + "title \(.value.metric | gnuplot_text)") | join(", ")),
-      (to_entries[] | ((.key - ($n - 1) / 2) * 0.6 / $n) as $shift
-       | (.value.points[] | [.value, .row + $shift, .low // .value, .high // .value]
-          | map(tostring) | join(" ")),
-         "e");
-
-# Nothing, if there is no metric to draw.  The colours are Okabe and Ito's.
-def gnuplot:
-    checkpoints as $names
-    | [panels] | select(length > 0)
-    | (90 + ($names | length) * 14 * (map(length) | max + 1)) as $height
-    | ($names | map(length) | max * 8 + 30) as $left
-    | (map(.[].metric | length) | max * 8 + 80) as $right
-    | ($left + 480 + $right) as $width
-    | "set terminal svg size \($width),\($height * length) font 'sans-serif,12' noenhanced "
-        + "background 'white'",
-      (["0072b2", "d55e00", "009e73", "cc79a7", "e69f00", "56b4e9"] | to_entries[]
-       | "set style line \(.key + 1) linecolor '#\(.value)' linewidth 1.5 "
-         + "pointtype \([7, 5, 9, 13, 11, 15][.key]) pointsize 0.7"),
-      "set lmargin at screen \($left / $width); set rmargin at screen \(1 - $right / $width)",
-      "set key at graph 1.03,1 left top Left reverse samplen 2; set border 3; set tics nomirror",
-      "set grid xtics linecolor '#dddddd' linetype 1",
-      "set yrange [\($names | length - 0.5):-0.5]",
-      "set ytics (\($names | to_entries | map("\(.value | gnuplot_text) \(.key)") | join(", ")))",
-      "set multiplot layout \(length),1",
-      (.[] | panel_script),
-      "unset multiplot";
+def gnuplot: grid | plot;
