@@ -302,7 +302,7 @@ def choice_record($description; $examples):
     def checked:
         structure_of("choices") as $choices | (field_of("gold") | tostring) as $gold
         | {query: text_of("query"), $choices,
-           gold: ([$choices | keys[] | select(tostring == $gold)][0]
+           gold: ([$choices | arrays | keys[] | select(tostring == $gold)][0]
                   // error("the right answer is not one of the choices"))};
     def question: .query;
     def answer: .choices[.gold];

@@ -19,9 +19,11 @@ def tokens:
          "million": ["*", {"number": "1000000"}], "billion": ["*", {"number": "1000000000"}]};
 
     def text: "\\\\(?:text[a-z]*|mbox|math(?:rm|it|sf)|operatorname)\\s*";
+    def ordinal: "\(text)\\{(?:st|nd|rd|th)\\}";
     def layout:
         "\\\\(?:left|right|[bB]igg?[lr]?|displaystyle|q?quad|boldsymbol|(?:math)?bf|rm)"
-        + "(?![a-zA-Z])(?:\\.(?![0-9]))?|\\\\[ ,;:!()\\[\\]]|[$~]";
+        + "(?![a-zA-Z])(?:\\.(?![0-9]))?|\\\\[ ,;:!()\\[\\]]|[$~]"
+        + "|\\[[0-9.]+(?:pt|e[mx]|mm)\\]|\\^(?:\(ordinal)|\\{\(ordinal)\\})";
     # Where there are brackets, (12,102) is a pair.  2e-1 is a difference, and 2e-01 a number.
     def number:
         if test("(?<!\\\\)[(\\[]|\\\\\\{|\\\\langle") then "" else "|," end
@@ -51,7 +53,7 @@ def tokens:
         elif test("^(?:not|plus|minus|half|halves|(?:third|fourth|fifth|tenth|hundredth)s?)$")
         then .
         elif length > 3 and (is_run | not) or length > 1 and $is_text
-             or test("^(?:[cmk]m|kg|ft|lbs?|oz|mph|min|sq)$")
+             or test("^(?:[cmk]m|kg|ft|lbs?|oz|mph|min|sec|sq|[yY]es|[nN]o|[oO]dd)$")
         then {word: ascii_downcase, is_text: true}
         else {letter: split("")[]} + if $is_text then {$is_text} else {} end
         end;
@@ -193,6 +195,7 @@ def tree:
               elif $token == "_" then skip | joined("_"; primary) | .tree |= {letter: tojson}
               elif $token == "!" or $token == "%" then skip | wrap($token)
               elif $token == "°" then skip | unit({name: "degree"})
+              elif $token == "\\$" then skip | unit({name: "dollar"})
               elif $token == "/" and .tree.unit and (peek(1) | is_unit) then skip
               elif (peek(0) | is_unit) and (.tree.word | not)
               then skip | unit({name: ($token.word // $token.letter)})
