@@ -163,14 +163,42 @@ edit_tokenizer() {
         '[[0,8],[[9]]] [[0,8],[[7,5],[7,8]]] [[0,8],[[6]]] [[0,8,3],[[5]]] [[4],[[9]]]'
 }
 
+@test "a token that spans the join draws one warning, and one that swallows the continuation is split" {
+    local split='[.context_ids, .continuations]'
+    show "$split" --score <<<'{"prompt": "a ", "continuation": "b"}'
+    assert_equal "$(<messages)" ''
+    assert_equal "$(show "$split" --score <<<'{"prompt": "a", "choices": ["b", "bc"]}')" '[[0,8],[[5],[6]]]'
+    assert_equal "$(grep -c 'a token spans the join' messages)" 1
+    show "$split" --score <<<'{"prompt": "a", "continuation": "bc"}'
+    grep -q '<stdin>:1: a token spans the join.*other text' messages
+}
+
+@test "tokens are added from the files beside tokenizer.json, and only then is it another tokenizer" {
+    local ids
+    ids="[.tokenizer == $(show .tokenizer <<<'"a"'), .prompt_ids]"
+    jq '{bos_token: "<s>", added_tokens_decoder: (.added_tokens | INDEX(.id) | map_values(del(.id)))}' \
+        toy/tokenizer.json >toy/tokenizer_config.json
+    echo '{"ignored": 15}' >toy/added_tokens.json
+    assert_equal "$(show "$ids" <<<'"a"')" '[true,[0,8]]'
+    echo '{"added_tokens_decoder": {"100": {"content": "<y>", "lstrip": true}, "15": {"content": "<x>"}},
+        "additional_special_tokens": ["<z>"]}' >toy/tokenizer_config.json
+    assert_equal "$(show "$ids" <<<'"a <y><x><z>"')" '[false,[0,8,16,15,17]]'
+    echo '{"eos_token": "<y>"}' >toy/tokenizer_config.json
+    echo '{"<y>": 16, "<x>": 15}' >toy/added_tokens.json
+    assert_equal "$(show .prompt_ids <<<'"a<y><x>"')" '[0,8,16,15]'
+    assert_equal "$(show .text --decode <<<'{"token_ids": [15, 16]}')" '"<x>"'
+    echo '{"<y>": "last"}' >toy/added_tokens.json
+    run -65 align-tokenize -p a
+    assert_contains "$output" added_tokens.json
+}
+
 @test "what cannot be scored is an error, never 0" {
     assert_equal "$(show .code --score <<<'{"prompt": "a ", "continuation": ""}
-        {"prompt": "a", "continuation": "b"}
         {"prompt": "a", "choices": [" b", ""]}
         {"prompt": "a", "choices": []}
         {"prompt": "a", "choices": [1]}
         "a"' | tr -d '"')" \
-        "empty_continuation empty_continuation empty_continuation bad_continuation bad_continuation no_continuation"
+        "empty_continuation empty_continuation bad_continuation bad_continuation no_continuation"
     assert_equal "$(show .code --score-rolling <<<$'""\n"a"')" '"empty_prompt" null'
 }
 
@@ -239,6 +267,9 @@ edit_tokenizer() {
 
 @test "options that contradict each other, and a missing checkpoint, are usage errors" {
     run -64 align-tokenize --score --score-rolling -p a
+    run -64 align-tokenize --score --classify -p a
+    run -64 align-tokenize --add-eos -p a
+    run -64 align-tokenize --drop-answer --continue-final-message -p a
     run -64 align-tokenize --decode --chat -p a
     run -64 align-tokenize --keep-special-tokens -p a
     run -64 align-tokenize --template-var nothing -p a

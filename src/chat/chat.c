@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 #include "chat/messages.h"
 #include "chat/source.h"
+#include "chat/tree.h"
 #include "jinja/jinja.h"
 
 /* The last second of the year 9999, where Python's dates end. */
@@ -16,9 +17,14 @@ struct variable {
     struct json *value;
 };
 
+struct template {
+    struct jinja *program; /* NULL if there is no such template */
+    struct chat_forms forms;
+};
+
 struct chat {
     struct chat_source source;
-    struct jinja *usual, *with_tools; /* either may be NULL, not both */
+    struct template usual, with_tools; /* one at least has a program */
     char *system;
     struct variable *variables; /* [n_variables] */
     size_t n_variables;
@@ -91,13 +97,59 @@ static int read_options(struct chat *chat, const struct chat_options *options, s
     return read_epoch(chat, err);
 }
 
-static int compile(struct jinja **out, const struct chat_template_text *template, struct error *err)
+/* An object in which later members override earlier ones. */
+static struct json gather_variables(struct arena *arena, const struct chat *chat,
+                                    const struct chat_input *input, bool continues)
 {
-    if (!template->name)
+    enum {
+        N_OWN = 6
+    };
+    const struct json null = {.type = JSON_NULL, .text = ""};
+    const struct json prompts = {.type = JSON_BOOL, .boolean = !continues && !input->is_closed, .text = ""};
+    const struct json *tokens = chat->source.special_tokens;
+    size_t count = 0;
+    struct json *all = arena_array(arena, tokens->count + chat->n_variables + json_count(input->variables) + N_OWN, sizeof *all);
+
+    json_for_each (token, tokens)
+        all[count++] = *token;
+    all[count++] = tree_member("tools", null);
+    all[count++] = tree_member("documents", null);
+    all[count++] = tree_member("add_generation_prompt", prompts);
+    for (size_t i = 0; i < chat->n_variables; i++)
+        all[count++] = tree_member(chat->variables[i].name, *chat->variables[i].value);
+    json_for_each (variable, input->variables)
+        if (variable->type != JSON_NULL)
+            all[count++] = *variable;
+    if (!json_is_absent(input->tools))
+        all[count++] = tree_member("tools", *input->tools);
+    if (!json_is_absent(input->documents))
+        all[count++] = tree_member("documents", *input->documents);
+    if (input->is_closed)
+        all[count++] = tree_member("add_generation_prompt", prompts);
+    return tree_container(JSON_OBJECT, all, count);
+}
+
+static struct jinja_input template_input(const struct chat *chat, const struct json *variables)
+{
+    return (struct jinja_input){.variables = variables, .now = chat->has_now ? &chat->now : NULL};
+}
+
+static int compile(struct template *out, const struct chat *chat, const struct chat_template_text *source, struct error *err)
+{
+    if (!source->name)
         return 0;
-    if (template->text.length == 0)
-        return error_set(err, STATUS_DATA, "%s: the chat template is empty", template->name);
-    return jinja_compile(out, template->name, template->text.data, template->text.length, err);
+    if (source->text.length == 0)
+        return error_set(err, STATUS_DATA, "%s: the chat template is empty", source->name);
+    if (jinja_compile(&out->program, source->name, source->text.data, source->text.length, err) < 0)
+        return -1;
+
+    struct arena arena = {0};
+    struct json variables = gather_variables(&arena, chat, &(struct chat_input){0}, false);
+    struct jinja_input usual = template_input(chat, &variables);
+
+    out->forms = chat_forms_find(out->program, &source->text, &usual);
+    arena_free(&arena);
+    return 0;
 }
 
 int chat_open(struct chat **out, const char *folder, const struct chat_options *options,
@@ -108,8 +160,8 @@ int chat_open(struct chat **out, const char *folder, const struct chat_options *
     if (read_options(chat, options, err) < 0 ||
         chat_source_read(&chat->source, folder, options->template_path, err) < 0 ||
         chat_source_check(&chat->source, folder, err) < 0 ||
-        compile(&chat->usual, &chat->source.usual, err) < 0 ||
-        compile(&chat->with_tools, &chat->source.with_tools, err) < 0) {
+        compile(&chat->usual, chat, &chat->source.usual, err) < 0 ||
+        compile(&chat->with_tools, chat, &chat->source.with_tools, err) < 0) {
         chat_close(chat);
         return -1;
     }
@@ -122,8 +174,8 @@ void chat_close(struct chat *chat)
     if (!chat)
         return;
     chat_source_free(&chat->source);
-    jinja_free(chat->usual);
-    jinja_free(chat->with_tools);
+    jinja_free(chat->usual.program);
+    jinja_free(chat->with_tools.program);
     free(chat->system);
     for (size_t i = 0; i < chat->n_variables; i++)
         free_variable(&chat->variables[i]);
@@ -131,84 +183,81 @@ void chat_close(struct chat *chat)
     free(chat);
 }
 
-/* An object in which later members override earlier ones. */
-static struct json gather_variables(struct arena *arena, const struct chat *chat,
-                                    const struct chat_input *input, const struct json *messages)
+static enum jinja_result run_template(struct buffer *out, struct arena *arena, const struct chat *chat,
+                                      const struct template *template, struct json variables,
+                                      struct json messages, struct error *err)
 {
-    enum {
-        N_OWN = 6
-    };
-    const struct json null = {.type = JSON_NULL, .text = ""};
-    const struct json prompts = {.type = JSON_BOOL, .boolean = !chat->continues, .text = ""};
-    const struct json *tokens = chat->source.special_tokens;
-    struct json *all = arena_array(arena, tokens->count + chat->n_variables + N_OWN, sizeof *all);
-    size_t count = 0;
+    struct json all = tree_with(arena, variables, "messages", messages);
+    struct jinja_input input = template_input(chat, &all);
 
-    json_for_each (token, tokens)
-        all[count++] = *token;
-    all[count++] = chat_member("tools", null);
-    all[count++] = chat_member("documents", null);
-    all[count++] = chat_member("add_generation_prompt", prompts);
-    for (size_t i = 0; i < chat->n_variables; i++)
-        all[count++] = chat_member(chat->variables[i].name, *chat->variables[i].value);
-    if (!json_is_absent(input->tools))
-        all[count++] = chat_member("tools", *input->tools);
-    if (!json_is_absent(input->documents))
-        all[count++] = chat_member("documents", *input->documents);
-    all[count++] = *messages;
-    return (struct json){.type = JSON_OBJECT, .text = "", .items = all, .count = count};
-}
-
-static enum jinja_result run_template(struct buffer *out, const struct chat *chat,
-                                      const struct jinja *template, const struct json *variables,
-                                      struct error *err)
-{
-    struct jinja_input input = {.variables = variables, .now = chat->has_now ? &chat->now : NULL};
-
-    return jinja_render(out, template, &input, err);
+    return jinja_render(out, template->program, &input, err);
 }
 
 /* How TEMPLATE fares on one word. No record is to blame for what goes wrong even then. */
 static enum jinja_result try_a_word(struct arena *arena, const struct chat *chat,
-                                    const struct jinja *template)
+                                    const struct template *template)
 {
-    const struct chat_input word = {.prompt = "Hello", .prompt_length = strlen("Hello")};
-    struct chat_messages messages;
+    struct json word = tree_message(arena, "user", tree_string("Hello", strlen("Hello")));
+    struct json variables = gather_variables(arena, chat, &(struct chat_input){0}, chat->continues);
     struct buffer text = {0};
-
-    if (chat_messages_prepare(&messages, arena, &word, NULL, false, NULL) < 0)
-        return JINJA_FAILED;
-
-    struct json variables = gather_variables(arena, chat, &word, &messages.list);
-    enum jinja_result result = run_template(&text, chat, template, &variables, NULL);
+    enum jinja_result result = run_template(&text, arena, chat, template, variables, tree_container(JSON_ARRAY, &word, 1), NULL);
 
     buffer_free(&text);
     return result;
 }
 
+static int check_input(const struct chat_input *input, struct error *err)
+{
+    if (!json_is_absent(input->variables) && input->variables->type != JSON_OBJECT)
+        return error_set(err, STATUS_DATA, "'chat_template_kwargs' is %s, not an object",
+                         json_describe(input->variables));
+    if (!json_is_absent(json_get(input->variables, "messages")))
+        return error_set(err, STATUS_DATA, "'chat_template_kwargs' cannot set 'messages'");
+    if (chat_check_objects(input->tools, "tools", err) < 0)
+        return -1;
+    return chat_check_objects(input->documents, "documents", err);
+}
+
+static const struct template *choose_template(const struct chat *chat, const struct json *variables,
+                                              struct error *err)
+{
+    if (chat->with_tools.program && !json_is_absent(json_get(variables, "tools")))
+        return &chat->with_tools;
+    if (chat->usual.program)
+        return &chat->usual;
+    error_format(err, STATUS_DATA, "%s is the only chat template, and the record has no 'tools'",
+                 chat->source.with_tools.name);
+    return NULL;
+}
+
+bool chat_continues(const struct chat *chat, const struct chat_input *input)
+{
+    bool continues = chat->continues;
+
+    json_to_bool(&continues, json_get(input->variables, "continue_final_message"));
+    return continues && !input->is_closed;
+}
+
 static enum chat_result render(struct buffer *out, struct arena *arena, const struct chat *chat,
                                const struct chat_input *input, struct error *err)
 {
+    bool continues = chat_continues(chat, input);
+    struct json variables = gather_variables(arena, chat, input, continues);
+    const struct template *template = choose_template(chat, &variables, err);
+
+    if (!template)
+        return CHAT_BAD_RECORD;
+
+    struct regular regular = {arena, &template->forms, regular_is_padded(input->messages, input->tools)};
     struct chat_messages messages;
     size_t start = out->length;
 
-    if (chat_check_objects(input->tools, "tools", err) < 0 ||
-        chat_check_objects(input->documents, "documents", err) < 0 ||
-        chat_messages_prepare(&messages, arena, input, chat->system, chat->continues, err) < 0)
+    if (chat_messages_prepare(&messages, &regular, input, chat->system, continues, err) < 0)
         return CHAT_BAD_RECORD;
+    if (regular.is_padded && !json_is_absent(input->tools))
+        variables = tree_with(arena, variables, "tools", tree_without_nulls(arena, *input->tools));
 
-    struct json variables = gather_variables(arena, chat, input, &messages.list);
-    bool has_tools = !json_is_absent(json_get(&variables, "tools"));
-    const struct jinja *template = has_tools && chat->with_tools ? chat->with_tools : chat->usual;
-
-    if (!template) {
-        error_format(err, STATUS_DATA,
-                     "%s is the only chat template, and the record has no 'tools'",
-                     chat->source.with_tools.name);
-        return CHAT_BAD_RECORD;
-    }
-
-    enum jinja_result result = run_template(out, chat, template, &variables, err);
+    enum jinja_result result = run_template(out, arena, chat, template, variables, messages.list, err);
 
     if (result == JINJA_UNSUPPORTED || ((result == JINJA_OVER_LIMIT || result == JINJA_UNKNOWN) &&
                                         try_a_word(arena, chat, template) == result))
@@ -226,7 +275,7 @@ enum chat_result chat_render(struct buffer *out, const struct chat *chat,
                              const struct chat_input *input, struct error *err)
 {
     struct arena arena = {0};
-    enum chat_result result = render(out, &arena, chat, input, err);
+    enum chat_result result = check_input(input, err) < 0 ? CHAT_BAD_RECORD : render(out, &arena, chat, input, err);
 
     arena_free(&arena);
     return result;

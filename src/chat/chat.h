@@ -29,6 +29,9 @@ struct chat_input {
     size_t prompt_length;
     const struct json *tools;
     const struct json *documents;
+    const struct json *system;    /* comes before that of the options */
+    const struct json *variables; /* chat_template_kwargs; come before those of the options */
+    bool is_closed;               /* no generation prompt, and no message is continued */
 };
 
 enum chat_result {
@@ -36,6 +39,9 @@ enum chat_result {
     CHAT_RENDERED = 0,
     CHAT_BAD_RECORD = 1, /* this record is: an error row, with ERR's message; the others run */
 };
+
+/* Whether MESSAGE, which may be in ShareGPT's form, has ROLE. */
+bool chat_is_from(const struct json *message, const char *role);
 
 struct chat;
 
@@ -52,6 +58,9 @@ void chat_close(struct chat *chat);
 /* Appends the prompt, in valid UTF-8, to OUT; on failure OUT is as it was. */
 enum chat_result chat_render(struct buffer *out, const struct chat *chat,
                              const struct chat_input *input, struct error *err);
+
+/* Whether the prompt of INPUT ends inside its last message. */
+bool chat_continues(const struct chat *chat, const struct chat_input *input);
 
 /* Digests the text of FOLDER's templates, whichever file holds them and whether or not they
  * compile. Returns 1, or 0 if there is none, or -1 for a file that cannot be read. */

@@ -2,69 +2,19 @@
 
 #include <string.h>
 
+#include "chat/tree.h"
 #include "jinja/jinja.h"
 
 /* That of transformers: a template could notice any other. Its last space shows whether the
  * template trims the message. */
 static const char marker[] = "CONTINUE_FINAL_MESSAGE_TAG ";
 
-struct json chat_member(const char *key, struct json value)
-{
-    value.key = key;
-    value.key_length = strlen(key);
-    return value;
-}
-
-static struct json new_string(const char *text, size_t length)
-{
-    return (struct json){.type = JSON_STRING, .text = text, .length = length};
-}
-
-static struct json new_container(enum json_type type, const struct json *items, size_t count)
-{
-    return (struct json){.type = type, .text = "", .items = items, .count = count};
-}
-
-static struct json new_message(struct arena *arena, const char *role, const char *content,
-                               size_t length)
-{
-    struct json *members = arena_array(arena, 2, sizeof *members);
-
-    members[0] = chat_member("role", new_string(role, strlen(role)));
-    members[1] = chat_member("content", new_string(content, length));
-    return new_container(JSON_OBJECT, members, 2);
-}
-
-static const struct json *find_reasoning(const struct json *message)
-{
-    static const char *const names[] = {"reasoning_content", "thinking", "reasoning"};
-
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        if (!json_is_absent(json_get(message, names[i])))
-            return json_get(message, names[i]);
-    return NULL;
-}
-
-/* Null members are left out, and reasoning is offered under both names that templates read. Of two
- * members with one name, the first gives the place and the last the value. */
-static struct json adjust_message(struct arena *arena, const struct json *message)
-{
-    const struct json *reasoning = find_reasoning(message);
-    struct json *members = arena_array(arena, message->count + 2, sizeof *members);
-    size_t count = 0;
-
-    if (reasoning)
-        members[count++] = chat_member("thinking", *reasoning);
-    json_for_each (member, message)
-        if (member->type != JSON_NULL)
-            members[count++] = *member;
-    if (reasoning)
-        members[count++] = chat_member("reasoning_content", *reasoning);
-    return new_container(JSON_OBJECT, members, count);
-}
-
 int chat_check_objects(const struct json *value, const char *name, struct error *err)
 {
+    if (json_is(value, JSON_STRING))
+        return error_set(err, STATUS_DATA,
+                         "'%s' is a string, and not the JSON text of a list; from Python, write it "
+                         "with json.dumps", name);
     if (!json_is_absent(value) && value->type != JSON_ARRAY)
         return error_set(err, STATUS_DATA, "'%s' is %s, not a list of objects", name,
                          json_describe(value));
@@ -72,22 +22,6 @@ int chat_check_objects(const struct json *value, const char *name, struct error 
         if (item->type != JSON_OBJECT)
             return error_set(err, STATUS_DATA, "%s[%td] is %s, not an object", name,
                              item - value->items, json_describe(item));
-    return 0;
-}
-
-/* Most templates would pass over a message without a role in silence. */
-static int check_messages(const struct json *messages, struct error *err)
-{
-    if (chat_check_objects(messages, "messages", err) < 0)
-        return -1;
-    if (messages->count == 0)
-        return error_set(err, STATUS_DATA, "'messages' holds no message");
-    json_for_each (message, messages)
-        if (!json_is(json_get(message, "role"), JSON_STRING))
-            return error_set(err, STATUS_DATA,
-                             "messages[%td] has no 'role' string; write a message as "
-                             "{\"role\": \"user\", \"content\": \"...\"}",
-                             message - messages->items);
     return 0;
 }
 
@@ -132,26 +66,49 @@ static int mark_final_text(struct chat_messages *out, struct arena *arena, struc
     return 0;
 }
 
-int chat_messages_prepare(struct chat_messages *out, struct arena *arena,
+/* The content of the system message for a conversation that opens with none; false if none. */
+static bool find_system(struct json *out, const struct chat_input *input, const char *option)
+{
+    const struct json *own = input->system;
+    bool has_own = (json_is(own, JSON_STRING) && own->length > 0) ||
+                   (json_is(own, JSON_ARRAY) && json_get(json_at(own, 0), "text"));
+
+    if (has_own || option)
+        *out = has_own ? *own : tree_string(option, strlen(option));
+    return has_own || option;
+}
+
+int chat_messages_prepare(struct chat_messages *out, const struct regular *regular,
                           const struct chat_input *input, const char *system, bool continues,
                           struct error *err)
 {
+    struct arena *arena = regular->arena;
     const struct json *given = input->messages;
 
-    if (given && check_messages(given, err) < 0)
+    if (chat_check_objects(given, "messages", err) < 0)
         return -1;
+    if (given && given->count == 0)
+        return error_set(err, STATUS_DATA, "'messages' holds no message");
 
-    struct json *messages = arena_array(arena, json_count(given) + 2, sizeof *messages);
-    size_t count = 0;
+    size_t count = given ? given->count : 1;
+    struct json *room = arena_array(arena, count + 1, sizeof *room);
+    struct json *messages = room + 1;
+    struct json content;
 
-    if (system && !json_string_is(json_get(json_at(given, 0), "role"), "system"))
-        messages[count++] = new_message(arena, "system", system, strlen(system));
     if (!given)
-        messages[count++] = new_message(arena, "user", input->prompt, input->prompt_length);
-    json_for_each (message, given)
-        messages[count++] = adjust_message(arena, message);
-    *out =
-        (struct chat_messages){chat_member("messages", new_container(JSON_ARRAY, messages, count))};
+        messages[0] = tree_message(arena, "user", tree_string(input->prompt, input->prompt_length));
+    for (size_t i = 0; i < json_count(given); i++)
+        if (regular_message(&messages[i], regular, &given->items[i], err) < 0)
+            return error_prefix(err, "messages[%zu]", i);
+    if (!json_string_is(json_get(messages, "role"), "system") && find_system(&content, input, system)) {
+        struct json message = tree_message(arena, "system", content);
+
+        messages = room;
+        count++;
+        if (regular_message(messages, regular, &message, err) < 0)
+            return error_prefix(err, "system");
+    }
+    *out = (struct chat_messages){tree_member("messages", tree_container(JSON_ARRAY, messages, count))};
     return continues ? mark_final_text(out, arena, &messages[count - 1], err) : 0;
 }
 

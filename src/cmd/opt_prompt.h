@@ -9,7 +9,8 @@
 
 /* The child's input; start it as `= {0}`. */
 struct opt_prompt {
-    struct request_options request; /* input.n_sources is 0 when no prompts were named */
+    struct request_options request;      /* input.n_sources is 0 when no prompts were named */
+    bool score, score_rolling, classify; /* the flags behind its mode */
 
     /* The lists that REQUEST points to. */
     struct prompt_source *sources;

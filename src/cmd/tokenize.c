@@ -3,6 +3,7 @@
 
 #include "cmd/cli.h"
 #include "cmd/decode.h"
+#include "cmd/flags.h"
 #include "cmd/length_stats.h"
 #include "cmd/opt_checkpoint.h"
 #include "cmd/opt_output.h"
@@ -29,34 +30,31 @@ struct run {
     uint64_t n_errors;
 };
 
-enum {
-    OPTION_RECORDS = 0x100,
-    OPTION_DECODE,
-    OPTION_KEEP_SPECIAL_TOKENS,
-    OPTION_STATS,
-    OPTION_ALLOW_ERRORS,
-};
-
-static const struct argp_option table[] = {
-    {.doc = "Instead of requests:", .group = HELP_COMMAND},
-    {"records", OPTION_RECORDS, NULL, 0,
+static const struct option_row table[] = {
+    {.help = "Instead of requests:", .group = HELP_COMMAND},
+    {"records", OPTION_SWITCH, FIELD(options, records), NULL,
      "Print the records themselves as JSON Lines; needs no checkpoint"},
-    {"decode", OPTION_DECODE, NULL, 0, "Add text to the records that hold token_ids"},
-    {"keep-special-tokens", OPTION_KEEP_SPECIAL_TOKENS, NULL, 0,
+    {"decode", OPTION_SWITCH, FIELD(options, decode), NULL,
+     "Add text to the records that hold token_ids"},
+    {"keep_special_tokens", OPTION_SWITCH, FIELD(options, keep_special_tokens), NULL,
      "With --decode, show special tokens in the text"},
-    {"stats", OPTION_STATS, NULL, 0, "Print counts and the distribution of lengths, not requests"},
-    {"allow-errors", OPTION_ALLOW_ERRORS, NULL, 0, "Exit with 0 even if some rows are error rows",
-     HELP_OUTPUT},
+    {"stats", OPTION_SWITCH, FIELD(options, stats), NULL,
+     "Print counts and the distribution of lengths, not requests"},
+    {"allow_errors", OPTION_SWITCH, FIELD(options, allow_errors), NULL,
+     "Exit with 0 even if some rows are error rows", .group = HELP_OUTPUT},
     {0},
 };
+
+FLAGS_FROM(flags, table, ARRAY_SIZE(table));
 
 static void check_options(const struct options *options)
 {
     const struct request_options *request = &options->prompt.request;
     const struct chat_options *chat = &request->chat;
     bool encodes = options->stats || request->mode != REQUEST_GENERATE ||
-                   request->no_special_tokens || request->use_chat || chat->system ||
-                   chat->template_path || chat->n_variables || chat->continue_final_message;
+                   request->no_special_tokens || request->drop_answer || request->use_chat ||
+                   chat->system || chat->template_path || chat->n_variables ||
+                   chat->continue_final_message;
 
     if (options->records && (options->decode || encodes))
         cli_usage_error("--records does not go with --decode, --stats, --no-special-tokens or the "
@@ -68,38 +66,20 @@ static void check_options(const struct options *options)
         cli_usage_error("--keep-special-tokens needs --decode");
 }
 
-static error_t parse(int key, char *argument __attribute__((unused)), struct argp_state *state)
+static error_t parse(int key, char *argument, struct argp_state *state)
 {
     struct options *options = state->input;
 
-    switch (key) {
-    case ARGP_KEY_INIT:
+    if (key == ARGP_KEY_INIT) {
         state->child_inputs[0] = &options->checkpoint;
         state->child_inputs[1] = &options->out;
         state->child_inputs[2] = &options->prompt;
-        return 0;
-    case OPTION_RECORDS:
-        options->records = true;
-        return 0;
-    case OPTION_DECODE:
-        options->decode = true;
-        return 0;
-    case OPTION_KEEP_SPECIAL_TOKENS:
-        options->keep_special_tokens = true;
-        return 0;
-    case OPTION_STATS:
-        options->stats = true;
-        return 0;
-    case OPTION_ALLOW_ERRORS:
-        options->allow_errors = true;
-        return 0;
-    case ARGP_KEY_END:
+    }
+    if (key == ARGP_KEY_END) {
         check_options(options);
         opt_prompt_spare(&options->prompt, options->out);
-        return 0;
-    default:
-        return ARGP_ERR_UNKNOWN;
     }
+    return flags_parse(table, options, key, argument);
 }
 
 static const struct argp_child children[] = {
@@ -110,7 +90,7 @@ static const struct argp_child children[] = {
 };
 
 static const struct argp argp = {
-    table,
+    flags,
     parse,
     "[FILE...]",
     "Turn prompts into requests for align-generate, one JSON object a line. Loads no weights. "
@@ -212,7 +192,7 @@ static int work(struct run *run, struct error *err)
 
     if ((!options->records &&
          opt_checkpoint_tokenizer_folder(&run->folder, &options->checkpoint, err) < 0) ||
-        output_open(&run->output, options->out, err) < 0 ||
+        opt_output_open(&run->output, options->out, err) < 0 ||
         (!options->records && tokenizer_open(&run->tokenizer, run->folder, err) < 0))
         return -1;
     if ((options->records || options->decode ? copy_records(run, err) : encode(run, err)) < 0) {

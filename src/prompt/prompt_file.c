@@ -163,5 +163,6 @@ int prompt_file_next(struct prompt_slot *slot, struct prompt_file *file, struct 
 void prompt_file_close(struct prompt_file *file)
 {
     table_free(file->table);
+    file->table = NULL;
     text_close(&file->text);
 }

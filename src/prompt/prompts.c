@@ -26,7 +26,8 @@ struct prompt_reader {
 };
 
 const char *const prompt_fields[] = {
-    "prompt_ids", "messages", "prompt", "problem", "question", "text", NULL,
+    "prompt_ids", "messages",      "prompt",       "problem", "question",
+    "text",       "conversations", "conversation", NULL,
 };
 
 static const char text_name[] = "<prompt>";
@@ -167,7 +168,7 @@ int prompt_reader_next(struct prompt_record *out, struct prompt_reader *reader, 
 
     int result = fill_slot(&name, reader, err);
 
-    if (reader->file.text.bytes.cancelled)
+    if (prompt_reader_was_cancelled(reader))
         return 0;
     if (result == 0 && reader->n_records == 0)
         return error_set(err, STATUS_DATA, "%s: no records; the input is empty", name);
@@ -180,12 +181,23 @@ int prompt_reader_next(struct prompt_record *out, struct prompt_reader *reader, 
         .file = name,
         .line = slot->line,
         .value = slot->value,
+        .is_table_row = reader->file.table != NULL,
         .input = slot->input.data,
         .input_length = slot->input.length,
         .code = slot->code,
         .message = slot->code ? slot->fault.message : NULL,
     };
     return 1;
+}
+
+void prompt_reader_uncount(struct prompt_reader *reader)
+{
+    reader->n_records--;
+}
+
+bool prompt_reader_was_cancelled(const struct prompt_reader *reader)
+{
+    return reader->file.text.bytes.cancelled;
 }
 
 struct json *prompt_reader_take_value(struct prompt_reader *reader)

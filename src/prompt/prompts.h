@@ -66,6 +66,7 @@ struct prompt_record {
     /* A string or an object; a line of text is a string, and a row of a table an object of
      * strings.  NULL in a bad record. */
     const struct json *value;
+    bool is_table_row;
 
     /* The record as compact JSON, whatever the file's layout, escapes and encoding.
      * "null" for one that could not be read. */
@@ -98,6 +99,12 @@ int prompt_reader_open(struct prompt_reader **out, const struct prompt_input *in
  * format, a cut archive, a malformed array or table, a file that shrinks or no records at all,
  * and 66 when reading fails. */
 int prompt_reader_next(struct prompt_record *out, struct prompt_reader *reader, struct error *err);
+
+/* Has the last record count as none, for positions and the limit. */
+void prompt_reader_uncount(struct prompt_reader *reader);
+
+/* Whether the records ended because of `cancel_fd`. */
+bool prompt_reader_was_cancelled(const struct prompt_reader *reader);
 
 /* Hands the last record's value to the caller, who then frees it. */
 struct json *prompt_reader_take_value(struct prompt_reader *reader);

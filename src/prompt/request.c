@@ -5,6 +5,14 @@
 #include "format/json_writer.h"
 #include "stream/row.h"
 
+struct request *request_new(const char *file, uint64_t line)
+{
+    struct request *request = xcalloc(1, sizeof *request);
+
+    *request = (struct request){.file = xstrdup(file), .line = line, .turn_end = TOKEN_NONE};
+    return request;
+}
+
 static void free_contents(struct request *request)
 {
     json_free(request->record);
@@ -17,6 +25,8 @@ static void free_contents(struct request *request)
     free(request->continuations);
     request->continuations = NULL;
     request->n_continuations = 0;
+    request->opens_turn = false;
+    request->turn_end = TOKEN_NONE;
 }
 
 void request_free(struct request *request)
@@ -51,11 +61,36 @@ int request_fail(struct request *request, const char *code, const char *format, 
     return -1;
 }
 
-static void write_split(struct buffer *out, const struct request *request)
+bool request_parse_ids(struct token_list *out, const struct json *list)
 {
-    json_write_key(out, "context_ids");
-    json_write_int32_array(out, request->context.ids, request->context.count);
-    json_member_array(out, "continuations");
+    if (!json_is(list, JSON_ARRAY))
+        return false;
+    json_for_each (item, list) {
+        int64_t id;
+
+        if (!json_to_int64(&id, item) || id < 0 || id > INT32_MAX)
+            return false;
+        token_list_push(out, (int32_t)id);
+    }
+    return true;
+}
+
+/* What a request row has beside its prompt. */
+static void write_extra(struct buffer *out, const struct request *request)
+{
+    if (request->opens_turn && request->turn_end == TOKEN_NONE)
+        json_member_null(out, "turn_end_id");
+    else if (request->opens_turn)
+        json_member_int(out, "turn_end_id", request->turn_end);
+    if (request->is_table_row)
+        json_member_bool(out, "from_table", true);
+    if (request->n_continuations == 0 || request->is_rolling)
+        return;
+    if (request->context.count > 0) {
+        json_write_key(out, "context_ids");
+        json_write_int32_array(out, request->context.ids, request->context.count);
+    }
+    json_member_array(out, request->context.count > 0 ? "continuations" : "sequences");
     for (size_t i = 0; i < request->n_continuations; i++)
         json_write_int32_array(out, request->continuations[i].ids, request->continuations[i].count);
     json_end_array(out);
@@ -64,7 +99,7 @@ static void write_split(struct buffer *out, const struct request *request)
 void request_write_row(struct buffer *line, const struct request *request,
                        const struct tokenizer *tokenizer)
 {
-    struct buffer split = {0};
+    struct buffer extra = {0};
 
     if (request->code) {
         struct row_head head = {request->index, ROW_NO_SAMPLE, .input = request->input};
@@ -72,20 +107,19 @@ void request_write_row(struct buffer *line, const struct request *request,
         row_write_error(line, &head, request->code);
         return;
     }
-    if (request->n_continuations > 0 && !request->is_rolling)
-        write_split(&split, request);
+    write_extra(&extra, request);
 
     struct request_row row = {
         .index = request->index,
         .tokenizer = tokenizer_digest(tokenizer),
         .prompt = {request->prompt.data, request->prompt.length, request->ids.ids,
                    request->ids.count},
-        .extra = split.data,
+        .extra = extra.data,
         .input = request->input,
     };
 
     row_write_request(line, &row);
-    buffer_free(&split);
+    buffer_free(&extra);
 }
 
 bool rolling_window_at(struct rolling_window *out, size_t number, size_t n_tokens,

@@ -18,8 +18,9 @@
 
 enum request_mode {
     REQUEST_GENERATE,
-    REQUEST_SCORE,   /* --score */
-    REQUEST_ROLLING, /* --score-rolling */
+    REQUEST_SCORE,    /* --score */
+    REQUEST_ROLLING,  /* --score-rolling */
+    REQUEST_CLASSIFY, /* --classify */
 };
 
 struct request_options {
@@ -29,7 +30,9 @@ struct request_options {
     bool use_chat;     /* --chat */
     struct chat_options chat;
     bool no_special_tokens;
-    bool keep_empty; /* a prompt without tokens is no error: a later command may score it */
+    bool drop_answer; /* --drop-answer */
+    bool add_eos;     /* --add-eos */
+    bool keep_empty;  /* a prompt without tokens is no error: a later command may score it */
 
     /* Called from request_source_next, unless it is NULL. */
     void (*warn)(void *context, const char *message);
@@ -48,18 +51,27 @@ struct request {
     char *code;
     char *message;
 
-    struct json *record;   /* INPUT, parsed */
+    struct json *record; /* INPUT, with its JSON text parsed too; NULL for a completion row */
+    bool is_table_row;
     struct buffer prompt;  /* as rendered; its data is NULL when the record gave ids */
-    struct token_list ids; /* `prompt_ids`; not negative, and the same in every mode */
+    struct token_list ids; /* `prompt_ids`; not negative */
+
+    /* Whether a chat template rendered the prompt for the assistant to go on, and then the token
+     * with which it ends that turn.  TOKEN_NONE if not, or if it ends it with none. */
+    bool opens_turn;
+    int32_t turn_end;
 
     /* For scoring; none of the lists is empty.  Each continuation is a sample that follows CONTEXT.
-     * REQUEST_ROLLING has the start token as its context, and the text as its one continuation. */
+     * REQUEST_ROLLING has the start token as its context, and the text as its one continuation.
+     * REQUEST_CLASSIFY has no context, and each continuation is a sample's whole sequence. */
     struct token_list context;
     struct token_list *continuations; /* [n_continuations] */
     size_t n_continuations;
     bool is_rolling;
 };
 
+/* An empty request, of the record at LINE of FILE. */
+struct request *request_new(const char *file, uint64_t line);
 void request_free(struct request *request);
 
 /* Makes REQUEST a bad one, with a message that starts with its file and line.  Returns -1. */

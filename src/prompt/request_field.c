@@ -1,5 +1,7 @@
+/* What the fields of a record mean. */
 #include <strings.h>
 
+#include "format/json_writer.h"
 #include "prompt/request_build.h"
 
 static bool has_name(const struct json *member, const char *name)
@@ -7,8 +9,9 @@ static bool has_name(const struct json *member, const char *name)
     return member->key_length == strlen(name) && !strcasecmp(member->key, name);
 }
 
-/* A table that was saved as JSON has null in the columns that a row does not use. */
-const struct json *request_find_field(const struct json *record, const char *const *names)
+/* The first of NAMES that RECORD has, by exact case first and then by any.
+ * A table that was saved as JSON has null in the columns that a row does not use. */
+static const struct json *find_field(const struct json *record, const char *const *names)
 {
     if (!json_is(record, JSON_OBJECT))
         return NULL;
@@ -22,19 +25,25 @@ const struct json *request_find_field(const struct json *record, const char *con
     return NULL;
 }
 
-static int fail_without_prompt(struct request *request, const char *wanted)
+const struct json *record_field(const struct json *record, const char *name)
+{
+    return find_field(record, (const char *const[]){name, NULL});
+}
+
+static int fail_without_prompt(struct request *request, const struct json *record,
+                               const char *wanted)
 {
     enum {
         MAX_SHOWN = 12
     };
-    const struct json *record = request->record;
+    size_t count = json_is(record, JSON_OBJECT) ? record->count : 0;
     struct buffer names = {0};
 
-    for (size_t i = 0; i < size_min(record->count, MAX_SHOWN); i++)
+    for (size_t i = 0; i < size_min(count, MAX_SHOWN); i++)
         buffer_printf(&names, "%s%.40s%s", i ? ", " : "", record->items[i].key,
                       json_is_absent(&record->items[i]) ? " (null)" : "");
-    if (record->count == 0 || record->count > MAX_SHOWN)
-        buffer_append_string(&names, record->count ? ", ..." : "no fields");
+    if (count == 0 || count > MAX_SHOWN)
+        buffer_append_string(&names, count ? ", ..." : "no fields");
     if (wanted)
         request_fail(request, "no_prompt", "no field \"%s\"; the record has %s", wanted,
                      names.data);
@@ -60,56 +69,164 @@ static enum prompt_kind kind_of(const struct json *field, bool was_named)
     return was_named && json_is(first, JSON_NUMBER) ? PROMPT_IDS : PROMPT_TEXT;
 }
 
-int request_find_prompt(struct prompt_field *out, struct request *request, const char *wanted)
+struct prompt_field record_prompt(const struct json *record, const char *wanted)
 {
     const char *const named[] = {wanted, NULL};
 
-    if (json_is(request->record, JSON_STRING)) {
-        *out = (struct prompt_field){"prompt", request->record, PROMPT_TEXT};
-        return 0;
-    }
+    if (json_is(record, JSON_STRING))
+        return (struct prompt_field){PROMPT_TEXT, *record};
 
-    const struct json *field = request_find_field(request->record, wanted ? named : prompt_fields);
+    const struct json *field = find_field(record, wanted ? named : prompt_fields);
 
-    if (!field)
-        return fail_without_prompt(request, wanted);
-    *out = (struct prompt_field){field->key, field, kind_of(field, wanted != NULL)};
-    if (out->kind == PROMPT_TEXT && !json_is(field, JSON_STRING))
-        return request_fail(request, "bad_prompt", "\"%s\" is %s; a prompt is a string", field->key,
-                            json_describe(field));
+    return field ? (struct prompt_field){kind_of(field, wanted != NULL), *field}
+                 : (struct prompt_field){PROMPT_NONE};
+}
+
+int build_check_prompt(struct build *build, const struct prompt_field *prompt)
+{
+    if (prompt->kind == PROMPT_NONE)
+        return fail_without_prompt(build->request, build->record, build->builder->options.field);
+    if (prompt->kind == PROMPT_TEXT && prompt->value.type != JSON_STRING)
+        return request_fail(build->request, "bad_prompt", "\"%s\" is %s; a prompt is a string",
+                            prompt->value.key, json_describe(&prompt->value));
     return 0;
 }
 
-bool request_parse_ids(struct token_list *out, const struct json *list)
+static int find_continuations(struct answers *out, struct build *build, const struct json *field)
 {
-    if (!json_is(list, JSON_ARRAY))
-        return false;
-    json_for_each (item, list) {
-        int64_t id;
+    bool is_choices = has_name(field, "choices");
 
-        if (!json_to_int64(&id, item) || id < 0 || id > INT32_MAX)
-            return false;
-        token_list_push(out, (int32_t)id);
-    }
-    return true;
-}
-
-int request_read_ids(struct token_list *out, struct request *request, const struct json *list,
-                     const char *name)
-{
-    if (request_parse_ids(out, list))
+    if (has_name(field, "continuation_ids")) {
+        *out = (struct answers){ANSWERS_IDS, field, 1};
         return 0;
-    return request_fail(request, "bad_token_id",
-                        "\"%s\" must be a list of token ids, which are whole numbers from 0", name);
+    }
+    if (is_choices && (!json_is(field, JSON_ARRAY) || field->count == 0))
+        return request_fail(build->request, "bad_continuation",
+                            "\"%s\" must be a list of one or more strings", field->key);
+    *out = (struct answers){ANSWERS_CONTINUATIONS, is_choices ? field->items : field,
+                            is_choices ? field->count : 1};
+    for (size_t i = 0; i < out->count; i++)
+        if (!json_is(&out->items[i], JSON_STRING))
+            return request_fail(build->request, "bad_continuation",
+                                "a continuation is %s, not a string",
+                                json_describe(&out->items[i]));
+    return 0;
 }
 
-int request_encode(struct token_list *out, struct request *request,
-                   const struct tokenizer *tokenizer, const char *text, size_t length,
-                   enum tokenizer_frame frame)
+/* A text, one message or several. */
+static bool is_answer(const struct json *value)
 {
-    struct error err;
+    return json_is(value, JSON_STRING) || json_is(value, JSON_OBJECT) ||
+           json_is(json_at(value, 0), JSON_OBJECT);
+}
 
-    if (tokenizer_encode(out, tokenizer, text, length, frame, &err) < 0)
-        return request_fail(request, "cannot_tokenize", "%s", err.message);
+static int find_completions(struct answers *out, struct build *build)
+{
+    const struct json *chosen = record_field(build->record, "chosen");
+    const struct json *rejected = record_field(build->record, "rejected");
+    const struct json *completion = record_field(build->record, "completion");
+
+    if (chosen && rejected && !build->completion) {
+        const struct json pair[] = {*chosen, *rejected};
+
+        *out = (struct answers){ANSWERS_COMPLETIONS, arena_memdup(&build->arena, pair, sizeof pair),
+                                2, true};
+    } else if (completion || build->completion) {
+        *out = (struct answers){ANSWERS_COMPLETIONS,
+                                build->completion ? build->completion : completion, 1};
+    } else if (is_answer(chosen) || is_answer(rejected)) {
+        return request_fail(build->request, "no_continuation",
+                            "the record has only one of \"chosen\" and \"rejected\"");
+    }
+    for (const struct json *item = out->items; out->count && item < out->items + out->count; item++)
+        if (!is_answer(item))
+            return request_fail(build->request, "bad_continuation",
+                                "\"%s\" is %s; an answer is a string or a list of messages",
+                                item->key, json_describe(item));
     return 0;
+}
+
+int build_find_answers(struct answers *out, struct build *build)
+{
+    static const char *const names[] = {"continuation_ids", "continuation", "choices", NULL};
+    const struct json *field = build->completion ? NULL : find_field(build->record, names);
+
+    *out = (struct answers){ANSWERS_NONE};
+    return field ? find_continuations(out, build, field) : find_completions(out, build);
+}
+
+/* The fields that data sets and tables store as JSON text.  Outside a table some are never text,
+ * and so a string there is a mistake to report. */
+static const struct packed_field {
+    const char *name;
+    enum json_type type;
+    bool only_in_tables;
+} packed_fields[] = {
+    {"messages", JSON_ARRAY},          {"conversations", JSON_ARRAY},
+    {"conversation", JSON_ARRAY},      {"tools", JSON_ARRAY},
+    {"documents", JSON_ARRAY},         {"chat_template_kwargs", JSON_OBJECT},
+    {"prompt_ids", JSON_ARRAY, true},  {"continuation_ids", JSON_ARRAY, true},
+    {"choices", JSON_ARRAY, true},     {"params", JSON_OBJECT, true},
+    {"max_tokens", JSON_NUMBER, true},
+};
+
+/* Appends MEMBER as the value that it spells, or as null if it is empty.  False if it is neither.
+ */
+static bool write_unpacked(struct buffer *out, const struct json *member,
+                           const struct packed_field *field)
+{
+    static const struct json_options options = {.nonfinite_as_null = true};
+    struct json *value = NULL;
+
+    json_parse(&value, NULL, member->text, member->length, &options, NULL);
+
+    bool fits = member->length == 0 || json_is(value, field->type) || json_is(value, JSON_NULL);
+
+    if (fits) {
+        json_write_key(out, field->name);
+        json_write_value(out, value);
+    }
+    json_free(value);
+    return fits;
+}
+
+/* A field that the user named as the prompt is text, unless it is one for a conversation or ids. */
+static const struct packed_field *find_packing(const struct json *member, bool is_table_row,
+                                               const char *prompt_field)
+{
+    for (size_t i = 0; json_is(member, JSON_STRING) && i < ARRAY_SIZE(packed_fields); i++) {
+        const struct packed_field *field = &packed_fields[i];
+
+        if (has_name(member, field->name) && (is_table_row || !field->only_in_tables) &&
+            (!prompt_field || !has_name(member, prompt_field) ||
+             prompt_knows_column(member->key, member->key_length, NULL)))
+            return field;
+    }
+    return NULL;
+}
+
+void record_unpack(struct json **record, bool is_table_row, const char *prompt_field)
+{
+    static const struct json_options options = {.max_depth = JSON_MAX_DEPTH};
+    struct buffer text = {0};
+    struct json *unpacked;
+    bool has_text = false;
+
+    json_for_each (member, json_is(*record, JSON_OBJECT) ? *record : NULL)
+        has_text |= find_packing(member, is_table_row, prompt_field) != NULL;
+    if (!has_text)
+        return;
+    json_begin_object(&text);
+    json_for_each (member, *record) {
+        const struct packed_field *field = find_packing(member, is_table_row, prompt_field);
+
+        if (!field || !write_unpacked(&text, member, field))
+            json_write_member(&text, member);
+    }
+    json_end_object(&text);
+    if (json_parse(&unpacked, NULL, text.data, text.length, &options, NULL) == 0) {
+        json_free(*record);
+        *record = unpacked;
+    }
+    buffer_free(&text);
 }

@@ -1,16 +1,18 @@
+/* Tells records from rows, gives each its index, and has its request built. */
 #include <inttypes.h>
 
 #include "format/json_writer.h"
 #include "prompt/request_build.h"
 
 struct request_source {
-    struct request_options options;
-    const struct tokenizer *tokenizer;
-    const char *folder;
+    struct builder builder;
     struct prompt_reader *reader;
-    struct chat *chat; /* NULL until a record needs it */
     uint64_t least_index;
-    bool has_warned;
+
+    /* Of the result stream that --classify is reading. */
+    bool is_in_results;
+    bool has_other_ids; /* its receipt names another tokenizer */
+    char *unfinished;   /* the file, from its receipt to its summary */
 };
 
 int request_source_open(struct request_source **out, const struct request_options *options,
@@ -18,8 +20,8 @@ int request_source_open(struct request_source **out, const struct request_option
 {
     struct request_source *source = xcalloc(1, sizeof *source);
 
-    *source = (struct request_source){*options, tokenizer, folder};
-    if (prompt_reader_open(&source->reader, &options->input, err) < 0) {
+    source->builder = (struct builder){*options, tokenizer, folder};
+    if (request_source_restart(source, &options->input, err) < 0) {
         request_source_close(source);
         return -1;
     }
@@ -30,13 +32,15 @@ int request_source_open(struct request_source **out, const struct request_option
 int request_source_restart(struct request_source *source, const struct prompt_input *input,
                            struct error *err)
 {
+    struct prompt_input with_field = *input;
     struct prompt_reader *reader;
 
-    if (prompt_reader_open(&reader, input, err) < 0)
+    with_field.field = source->builder.options.field;
+    if (prompt_reader_open(&reader, &with_field, err) < 0)
         return -1;
     prompt_reader_close(source->reader);
     source->reader = reader;
-    source->options.input = *input;
+    source->builder.options.input = *input;
     source->least_index = 0;
     return 0;
 }
@@ -51,138 +55,41 @@ void request_source_close(struct request_source *source)
     if (!source)
         return;
     prompt_reader_close(source->reader);
-    chat_close(source->chat);
+    chat_close(source->builder.chat);
+    free(source->unfinished);
     free(source);
 }
 
-/* In this file -1 is a fault that ends the run.  A bad record only sets its request's code. */
-
-static int parse_input(struct request *request, struct error *err)
+static bool has_type(const struct json *row, const char *type, const char *key)
 {
-    static const struct json_options options = {.max_depth = PROMPT_MAX_DEPTH};
-
-    return json_parse(&request->record, NULL, request->input, strlen(request->input), &options,
-                      err);
+    return json_string_is(json_get(row, "row_type"), type) && json_get(row, key);
 }
 
-static int render(struct request *request, struct request_source *source,
-                  const struct prompt_field *field, struct error *err)
+/* A document of its own with VALUE in it; *TEXT, unless that is NULL, is its compact JSON. */
+static struct json *copy_value(char **text, const struct json *value)
 {
-    struct chat_input input = {
-        .messages = field->kind == PROMPT_MESSAGES ? field->value : NULL,
-        .prompt = field->kind == PROMPT_TEXT ? field->value->text : NULL,
-        .prompt_length = field->value->length,
-        .tools = json_get(request->record, "tools"),
-        .documents = json_get(request->record, "documents"),
-    };
+    static const struct json_options options = {.max_depth = JSON_MAX_DEPTH};
+    struct buffer written = {0};
+    struct json *copy;
 
-    if (!source->chat && chat_open(&source->chat, source->folder, &source->options.chat, err) < 0)
-        return -1;
-    buffer_reserve(&request->prompt, 0); /* an empty text is a text too */
-
-    enum chat_result result = chat_render(&request->prompt, source->chat, &input, err);
-
-    if (result == CHAT_BAD_RECORD)
-        request_fail(request, "bad_messages", "%s", err->message);
-    return result == CHAT_BAD_TEMPLATE ? -1 : 0;
+    json_write_value(&written, value);
+    json_parse(&copy, NULL, written.data, written.length, &options, NULL);
+    if (text)
+        *text = buffer_take(&written);
+    buffer_free(&written);
+    return copy;
 }
 
-/* The first chat option that was given, or NULL. */
-static const char *chat_option(const struct request_options *options)
+static int take_index(struct request *request, struct request_source *source, uint64_t index)
 {
-    const struct chat_options *chat = &options->chat;
-
-    return options->use_chat              ? "--chat"
-           : chat->system                 ? "--system"
-           : chat->template_path          ? "--chat-template"
-           : chat->n_variables > 0        ? "--template-var"
-           : chat->continue_final_message ? "--continue-final-message"
-                                          : NULL;
-}
-
-/* Says, once in a run, that OPTION (if not NULL) has no effect on WHAT. */
-static void warn_of_unused(struct request_source *source, const struct request *request,
-                           const char *option, const char *what)
-{
-    if (!option || source->has_warned || !source->options.warn)
-        return;
-
-    char *message = xasprintf("%s:%" PRIu64 ": %s has no effect on %s", request->file,
-                              request->line, option, what);
-
-    source->options.warn(source->options.warn_context, message);
-    source->has_warned = true;
-    free(message);
-}
-
-/* The first option that was given for turning a record into ids, or NULL. */
-static const char *encoding_option(const struct request_options *options)
-{
-    return options->field               ? "--field"
-           : options->no_special_tokens ? "--no-special-tokens"
-                                        : chat_option(options);
-}
-
-static int from_text(struct request *request, struct request_source *source,
-                     const struct prompt_field *field, struct error *err)
-{
-    const struct request_options *options = &source->options;
-    bool is_chat = field->kind == PROMPT_MESSAGES || options->use_chat;
-
-    /* A template writes its own special tokens. */
-    enum tokenizer_frame frame =
-        is_chat || options->no_special_tokens ? TOKENIZER_BARE : TOKENIZER_FRAMED;
-
-    if (!is_chat) {
-        warn_of_unused(source, request, chat_option(options), "a plain prompt; add --chat");
-        buffer_append(&request->prompt, field->value->text, field->value->length);
-    } else if (render(request, source, field, err) < 0) {
-        return -1;
-    }
-    if (!request->code)
-        request_encode(&request->ids, request, source->tokenizer, request->prompt.data,
-                       request->prompt.length, frame);
-    if (!request->code && options->mode == REQUEST_SCORE)
-        request_split(request, source->tokenizer, frame);
-    return 0;
-}
-
-static int from_record(struct request *request, struct request_source *source, struct error *err)
-{
-    struct prompt_field field;
-
-    request->record = prompt_reader_take_value(source->reader);
-    if (request_find_prompt(&field, request, source->options.field) < 0)
-        return 0;
-    if (field.kind != PROMPT_IDS)
-        return from_text(request, source, &field, err);
-    warn_of_unused(source, request, chat_option(&source->options), "a prompt of token ids");
-    if (request_read_ids(&request->ids, request, field.value, field.name) == 0 &&
-        source->options.mode == REQUEST_SCORE)
-        request_split_ids(request, source->tokenizer);
-    return 0;
-}
-
-static int from_request_row(struct request *request, struct request_source *source,
-                            const struct json *row, struct error *err)
-{
-    const struct json *digest = json_get(row, "tokenizer"), *prompt = json_get(row, "prompt");
-    const char *ours = tokenizer_digest(source->tokenizer);
-
-    if (digest && !json_string_is(digest, ours))
-        return error_set(err, STATUS_DATA,
-                         "%s:%" PRIu64 ": this request was made with another tokenizer (%.64s, not "
-                         "%s); run align-tokenize again with this checkpoint",
-                         request->file, request->line, digest->text, ours);
-    if (parse_input(request, err) < 0)
-        return -1;
-    warn_of_unused(source, request, encoding_option(&source->options),
-                   "a request row, which has its tokens; give it to align-tokenize alone");
-    if (json_is(prompt, JSON_STRING))
-        buffer_append(&request->prompt, prompt->text, prompt->length);
-    if (request_read_ids(&request->ids, request, json_get(row, "prompt_ids"), "prompt_ids") == 0 &&
-        source->options.mode == REQUEST_SCORE)
-        request_split_row(request, source->tokenizer, row);
+    if (index < source->least_index)
+        return error_set(&source->builder.fault, STATUS_DATA,
+                         "%s:%" PRIu64 ": index %" PRIu64 " comes after %" PRIu64
+                         ", but indexes must ascend; tokenize the files in one run, or sort the "
+                         "rows with jq -sc 'sort_by(.index)[]'",
+                         request->file, request->line, index, source->least_index - 1);
+    request->index = index;
+    source->least_index = index + 1;
     return 0;
 }
 
@@ -197,78 +104,152 @@ static void from_error_row(struct request *request, const struct json *row)
         request_fail(request, "bad_row", "an error row without a \"code\"");
 }
 
-static int take_index(struct request *request, struct request_source *source, uint64_t index,
-                      struct error *err)
+static void from_row(struct build *build, struct request_source *source, const struct json *row,
+                     uint64_t index)
 {
-    if (index < source->least_index)
-        return error_set(err, STATUS_DATA,
-                         "%s:%" PRIu64 ": index %" PRIu64 " comes after %" PRIu64
-                         ", but indexes must ascend; tokenize the files in one run, or sort the "
-                         "rows with jq -sc 'sort_by(.index)[]'",
-                         request->file, request->line, index, source->least_index - 1);
-    request->index = index;
-    source->least_index = index + 1;
-    return 0;
+    struct request *request = build->request;
+
+    request->record = copy_value(&request->input, json_get(row, "input"));
+    if (take_index(request, source, index) < 0)
+        return;
+    if (!has_type(row, "request", "row_type")) {
+        from_error_row(request, row);
+        return;
+    }
+    json_to_bool(&request->is_table_row, json_get(row, "from_table"));
+    record_unpack(&request->record, request->is_table_row, source->builder.options.field);
+    build->record = request->record;
+    build_from_row(build, row);
 }
 
-static char *input_of(const struct json *row)
+/* The record in a completion ROW gives the prompt.  Its `params` were for another job. */
+static void from_completion(struct build *build, struct request_source *source,
+                            const struct json *row)
 {
-    struct buffer input = {0};
+    const char *field = source->builder.options.field;
+    struct json *record = copy_value(NULL, json_get(row, "input"));
 
-    json_write_value(&input, json_get(row, "input"));
-    return buffer_take(&input);
+    record_unpack(&record, false, field);
+    build->record = record;
+    build->completion = json_get(row, "text");
+    if (source->has_other_ids && record_prompt(record, field).kind == PROMPT_IDS)
+        request_fail(build->request, "bad_row",
+                     "the prompt is token ids of another tokenizer; generate from text");
+    else
+        build_request(build);
+    json_free(record);
 }
 
-static int build(struct request *request, struct request_source *source,
-                 const struct prompt_record *record, struct error *err)
+/* Whether RECORD is a completion or an error row of a result stream that is to be classified.
+ * Such rows share indexes, so each counts as a record. */
+static bool is_result(struct request_source *source, const struct json *record)
 {
-    const struct json *type = json_get(record->value, "row_type");
+    if (source->builder.options.mode != REQUEST_CLASSIFY)
+        return false;
+    if (has_type(record, "error", "input"))
+        return source->is_in_results || !json_is_absent(json_get(record, "sample"));
+    source->is_in_results = has_type(record, "completion", "input") && json_get(record, "text");
+    return source->is_in_results;
+}
+
+static void from_record(struct build *build, struct request_source *source,
+                        const struct prompt_record *record)
+{
+    struct request *request = build->request;
+    bool is_of_results = !record->code && is_result(source, record->value);
     bool is_row = prompt_is_row(record->value);
     int64_t index = -1;
 
-    if (is_row && json_to_int64(&index, json_get(record->value, "index")) && index >= 0) {
-        request->input = input_of(record->value);
-        if (take_index(request, source, (uint64_t)index, err) < 0)
-            return -1;
-        if (json_string_is(type, "request"))
-            return from_request_row(request, source, record->value, err);
-        from_error_row(request, record->value);
-        return 0;
+    if (is_row && !is_of_results && json_to_int64(&index, json_get(record->value, "index")) &&
+        index >= 0) {
+        from_row(build, source, record->value, (uint64_t)index);
+        return;
     }
     request->input = xmemdup(record->input, record->input_length);
-    if (!is_row && !record->code)
-        return take_index(request, source, record->position, err) < 0
-                   ? -1
-                   : from_record(request, source, err);
+    if (!is_row && !is_of_results && !record->code) {
+        request->is_table_row = record->is_table_row;
+        request->record = prompt_reader_take_value(source->reader);
+        record_unpack(&request->record, request->is_table_row, source->builder.options.field);
+        build->record = request->record;
+        if (take_index(request, source, record->position) == 0)
+            build_request(build);
+        return;
+    }
 
-    if (is_row)
-        request_fail(request, "bad_row", "a %s row needs an \"index\" from 0", type->text);
-    else
+    /* Among rows with gaps, what has no index of its own takes the first free one. */
+    take_index(request, source, size_max(record->position, source->least_index));
+    if (record->code)
         request_fail(request, record->code, "%s", record->message);
+    else if (!is_of_results)
+        request_fail(request, "bad_row", "a %s row needs an \"index\" from 0",
+                     json_get(record->value, "row_type")->text);
+    else if (is_row)
+        from_error_row(request, record->value);
+    else
+        from_completion(build, source, record->value);
+}
 
-    /* Among rows with gaps, what is damaged takes the first free index. */
-    return take_index(request, source, size_max(record->position, source->least_index), err);
+static void warn_of_unfinished(struct request_source *source)
+{
+    const struct request_options *options = &source->builder.options;
+
+    if (source->unfinished && options->warn && options->input.limit == 0) {
+        char *message = xasprintf("%s: the result stream has no summary, so completions may be "
+                                  "missing; finish its run with --resume",
+                                  source->unfinished);
+
+        options->warn(options->warn_context, message);
+        free(message);
+    }
+    free(source->unfinished);
+    source->unfinished = NULL;
+}
+
+/* Whether RECORD is the receipt or the summary of a result stream that is to be classified. */
+static bool pass_frame(struct request_source *source, const struct prompt_record *record)
+{
+    bool is_receipt = has_type(record->value, "receipt", "job");
+
+    if (source->builder.options.mode != REQUEST_CLASSIFY ||
+        (!is_receipt && !has_type(record->value, "summary", "n_rows")))
+        return false;
+    if (is_receipt)
+        warn_of_unfinished(source);
+    free(source->unfinished);
+    source->unfinished = is_receipt ? xstrdup(record->file) : NULL;
+    source->is_in_results = is_receipt;
+    source->has_other_ids =
+        is_receipt && !json_string_is(json_get(record->value, "tokenizer"),
+                                      tokenizer_digest(source->builder.tokenizer));
+    prompt_reader_uncount(source->reader);
+    return true;
 }
 
 int request_source_next(struct request **out, struct request_source *source, struct error *err)
 {
-    const struct request_options *options = &source->options;
+    struct builder *builder = &source->builder;
+    const struct request_options *options = &builder->options;
     struct prompt_record record;
-    int more = prompt_reader_next(&record, source->reader, err);
+    int more;
 
+    do
+        more = prompt_reader_next(&record, source->reader, err);
+    while (more > 0 && pass_frame(source, &record));
+    if (more == 0 && !prompt_reader_was_cancelled(source->reader))
+        warn_of_unfinished(source);
     if (more <= 0)
         return more;
 
-    struct request *request = xcalloc(1, sizeof *request);
+    struct request *request = request_new(record.file, record.line);
+    struct build build = {builder, request, .use_chat = options->use_chat,
+                          .frame = options->no_special_tokens ? TOKENIZER_BARE : TOKENIZER_FRAMED};
 
-    request->file = xstrdup(record.file);
-    request->line = record.line;
-    if (build(request, source, &record, err) < 0) {
+    from_record(&build, source, &record);
+    arena_free(&build.arena);
+    if (builder->fault.status) {
         request_free(request);
-        return -1;
+        return error_set(err, builder->fault.status, "%s", builder->fault.message);
     }
-    if (!request->code && options->mode == REQUEST_ROLLING)
-        request_split_rolling(request, source->tokenizer);
     if (!request->code && options->mode == REQUEST_GENERATE && request->ids.count == 0 &&
         !options->keep_empty)
         request_fail(request, "empty_prompt", "the prompt has no tokens to go on from");

@@ -3,16 +3,10 @@
 
 #include "base/file.h"
 #include "tokenizer/pipeline.h"
+#include "tokenizer/side_files.h"
 
 enum {
     MAX_FILE_BYTES = 256 << 20,
-};
-
-/* The files that can name BOS and EOS; NULL where there is none. */
-struct side_files {
-    struct json *tokenizer_config;
-    struct json *special_tokens_map;
-    struct json *config;
 };
 
 static int explain_absence(const char *folder, struct error *err)
@@ -68,18 +62,14 @@ static int read_json(struct json **out, const char *folder, const char *name, st
     return result;
 }
 
-/* Sets *ID to the token that the files name as KEY.  transformers lets
- * special_tokens_map.json win only in folders that it saved before added_tokens_decoder existed.
- * Where neither has KEY, as with GPT-2, the default is in its code; config.json has the same. */
+/* Sets *ID to the token that the files name as KEY.  Where none has KEY, as with GPT-2, the default
+ * is in the code of transformers; config.json has the same. */
 static void find_named(int32_t *id, const struct tokenizer *tokenizer,
                        const struct side_files *files, const char *key, const char *config_key)
 {
-    const struct json *name = json_get(files->tokenizer_config, key);
-    const struct json *mapped = json_get(files->special_tokens_map, key);
+    const struct json *name = side_files_get(files, key);
     int64_t number;
 
-    if (mapped && (!name || !json_get(files->tokenizer_config, "added_tokens_decoder")))
-        name = mapped;
     if (json_is(name, JSON_OBJECT))
         name = json_get(name, "content");
     if (json_is(name, JSON_STRING))
@@ -90,28 +80,41 @@ static void find_named(int32_t *id, const struct tokenizer *tokenizer,
         *id = (int32_t)number;
 }
 
-static int read_names(struct tokenizer *tokenizer, const char *folder, struct error *err)
+static int read_side_files(struct side_files *files, const char *folder, struct error *err)
 {
-    struct side_files files = {0};
-    int result = read_json(&files.tokenizer_config, folder, "tokenizer_config.json", err);
-
-    if (result == 0)
-        result = read_json(&files.special_tokens_map, folder, "special_tokens_map.json", err);
-
     /* Its faults are for those who load the model to report. */
-    read_json(&files.config, folder, "config.json", NULL);
+    read_json(&files->config, folder, "config.json", NULL);
+    if (read_json(&files->tokenizer_config, folder, "tokenizer_config.json", err) < 0 ||
+        read_json(&files->special_tokens_map, folder, "special_tokens_map.json", err) < 0)
+        return -1;
+    if (json_get(files->tokenizer_config, "added_tokens_decoder"))
+        return 0;
+    return read_json(&files->added_tokens, folder, "added_tokens.json", err);
+}
 
-    find_named(&tokenizer->bos, tokenizer, &files, "bos_token", "bos_token_id");
-    find_named(&tokenizer->eos, tokenizer, &files, "eos_token", "eos_token_id");
-    json_free(files.tokenizer_config);
-    json_free(files.special_tokens_map);
-    json_free(files.config);
-    return result;
+static int load(struct tokenizer **out, const struct json *root, const struct side_files *files,
+                const char *folder, struct error *err)
+{
+    const struct json *own = json_get(root, "added_tokens");
+    struct json *all = NULL;
+
+    if ((json_is_absent(own) || json_is(own, JSON_ARRAY)) &&
+        side_files_add_tokens(&all, files, own, err) < 0)
+        return error_prefix(err, "%s", folder);
+
+    int result = pipeline_load(out, root, all ? all : own, err);
+
+    json_free(all);
+    if (result < 0)
+        return error_prefix(err, "%s/tokenizer.json", folder);
+    find_named(&(*out)->bos, *out, files, "bos_token", "bos_token_id");
+    find_named(&(*out)->eos, *out, files, "eos_token", "eos_token_id");
+    return 0;
 }
 
 int tokenizer_open(struct tokenizer **out, const char *folder, struct error *err)
 {
-    struct tokenizer *tokenizer;
+    struct side_files files = {0};
     struct json *root = NULL;
 
     if (read_json(&root, folder, "tokenizer.json", err) < 0)
@@ -119,15 +122,13 @@ int tokenizer_open(struct tokenizer **out, const char *folder, struct error *err
     if (!root)
         return explain_absence(folder, err);
 
-    int result = pipeline_load(&tokenizer, root, err);
+    int result =
+        read_side_files(&files, folder, err) < 0 ? -1 : load(out, root, &files, folder, err);
 
     json_free(root);
-    if (result < 0)
-        return error_prefix(err, "%s/tokenizer.json", folder);
-    if (read_names(tokenizer, folder, err) < 0) {
-        tokenizer_close(tokenizer);
-        return -1;
-    }
-    *out = tokenizer;
-    return 0;
+    json_free(files.tokenizer_config);
+    json_free(files.special_tokens_map);
+    json_free(files.added_tokens);
+    json_free(files.config);
+    return result;
 }

@@ -13,6 +13,7 @@ libalign_a_SOURCES += src/tokenizer/pattern.c src/tokenizer/pattern.h
 libalign_a_SOURCES += src/tokenizer/pipeline.h
 libalign_a_SOURCES += src/tokenizer/postprocessor.c src/tokenizer/postprocessor.h
 libalign_a_SOURCES += src/tokenizer/pretokenizer.c src/tokenizer/pretokenizer.h
+libalign_a_SOURCES += src/tokenizer/side_files.c src/tokenizer/side_files.h
 libalign_a_SOURCES += src/tokenizer/span.h
 libalign_a_SOURCES += src/tokenizer/token_list.h
 libalign_a_SOURCES += src/tokenizer/tokenizer.c src/tokenizer/tokenizer.h

@@ -25,7 +25,9 @@ struct tokenizer {
     char digest[DIGEST_HEX_SIZE];
 };
 
-/* Builds a tokenizer from a parsed tokenizer.json, and keeps nothing of ROOT. */
-int pipeline_load(struct tokenizer **out, const struct json *root, struct error *err);
+/* Builds a tokenizer from a parsed tokenizer.json, with ADDED in place of its "added_tokens",
+ * and keeps nothing of either. */
+int pipeline_load(struct tokenizer **out, const struct json *root, const struct json *added,
+                  struct error *err);
 
 #endif

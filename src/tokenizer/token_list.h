@@ -34,6 +34,14 @@ static inline void token_list_extend(struct token_list *list, const struct token
         token_list_push(list, more->ids[i]);
 }
 
+/* LIST has COUNT ids at least. */
+static inline void token_list_drop_front(struct token_list *list, size_t count)
+{
+    list->count -= count;
+    if (count > 0)
+        memmove(list->ids, list->ids + count, list->count * sizeof *list->ids);
+}
+
 /* Whether the ids of PART stand in LIST from position AT. */
 static inline bool token_list_holds(const struct token_list *list, size_t at,
                                     const struct token_list *part)

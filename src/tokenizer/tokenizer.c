@@ -3,7 +3,7 @@
 /* "truncation" and "padding" are left out: they shape batches for training, and transformers
  * turns them off unless it is asked for them. */
 static int load_parts(struct tokenizer *tokenizer, struct digest *digest, const struct json *root,
-                      struct error *err)
+                      const struct json *added, struct error *err)
 {
     const struct json *version = json_get(root, "version");
 
@@ -19,8 +19,8 @@ static int load_parts(struct tokenizer *tokenizer, struct digest *digest, const 
     if (pretokenizer_load(&tokenizer->pretokenizer, digest, json_get(root, "pre_tokenizer"), err) <
         0)
         return error_prefix(err, "pre_tokenizer");
-    if (added_load(&tokenizer->added, &tokenizer->vocabulary, digest, tokenizer->normalizer,
-                   json_get(root, "added_tokens"), err) < 0)
+    if (added_load(&tokenizer->added, &tokenizer->vocabulary, digest, tokenizer->normalizer, added,
+                   err) < 0)
         return error_prefix(err, "added_tokens");
     if (postprocessor_load(&tokenizer->postprocessor, digest, json_get(root, "post_processor"),
                            err) < 0)
@@ -30,12 +30,13 @@ static int load_parts(struct tokenizer *tokenizer, struct digest *digest, const 
     return 0;
 }
 
-int pipeline_load(struct tokenizer **out, const struct json *root, struct error *err)
+int pipeline_load(struct tokenizer **out, const struct json *root, const struct json *added,
+                  struct error *err)
 {
     struct tokenizer *tokenizer = xcalloc(1, sizeof *tokenizer);
     struct digest *digest = digest_new(DIGEST_XXH3);
 
-    if (load_parts(tokenizer, digest, root, err) < 0) {
+    if (load_parts(tokenizer, digest, root, added, err) < 0) {
         digest_free(digest);
         tokenizer_close(tokenizer);
         return -1;
@@ -59,7 +60,7 @@ int tokenizer_parse(struct tokenizer **out, const char *text, size_t length, str
     if (json_parse(&root, NULL, text, length, NULL, err) < 0)
         return -1;
 
-    int result = pipeline_load(out, root, err);
+    int result = pipeline_load(out, root, json_get(root, "added_tokens"), err);
 
     json_free(root);
     return result;
@@ -97,6 +98,16 @@ size_t tokenizer_size(const struct tokenizer *tokenizer)
 int32_t tokenizer_find(const struct tokenizer *tokenizer, const char *text, size_t length)
 {
     return vocabulary_find(&tokenizer->vocabulary, text, length);
+}
+
+bool tokenizer_is_added(const struct tokenizer *tokenizer, int32_t id)
+{
+    const struct map *added = &tokenizer->vocabulary.added;
+
+    for (size_t i = 0; i < added->count; i++)
+        if (added->entries[i].number == id)
+            return true;
+    return false;
 }
 
 bool tokenizer_is_special(const struct tokenizer *tokenizer, int32_t id)

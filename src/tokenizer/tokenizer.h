@@ -15,7 +15,7 @@
 
 struct tokenizer;
 
-/* Reads FOLDER/tokenizer.json, and the names of BOS and EOS from the files beside it.
+/* Reads FOLDER/tokenizer.json, and from the files beside it added tokens, BOS and EOS.
  * Fails with status 66 if FOLDER cannot be read, and 65 for what it holds or lacks. */
 int tokenizer_open(struct tokenizer **out, const char *folder, struct error *err);
 
@@ -24,8 +24,8 @@ int tokenizer_parse(struct tokenizer **out, const char *text, size_t length, str
 
 void tokenizer_close(struct tokenizer *tokenizer);
 
-/* In hex.  It covers all in tokenizer.json that decides ids and text, and not how the file is
- * laid out, where it lies or what lies beside it. */
+/* In hex.  It covers all that decides ids and text, and not how the files are laid out, which of
+ * them lists an added token, or which tokens are BOS and EOS. */
 const char *tokenizer_digest(const struct tokenizer *tokenizer);
 
 /* Whether every id is the same token to both. */
@@ -37,7 +37,8 @@ size_t tokenizer_size(const struct tokenizer *tokenizer);
 /* The id of the token that tokenizer.json spells TEXT, or TOKEN_NONE. */
 int32_t tokenizer_find(const struct tokenizer *tokenizer, const char *text, size_t length);
 
-/* ID may be any number. */
+/* ID may be any number.  An added token is cut out of a text whole; a special one is added too. */
+bool tokenizer_is_added(const struct tokenizer *tokenizer, int32_t id);
 bool tokenizer_is_special(const struct tokenizer *tokenizer, int32_t id);
 
 /* These three may be TOKEN_NONE.  The last is what an empty context is scored after: BOS, else

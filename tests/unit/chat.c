@@ -31,8 +31,13 @@ static enum chat_result render(const char *folder, struct chat_options options, 
         return CHAT_BAD_TEMPLATE;
     assert_int_equal(json_parse(&json, NULL, record, strlen(record), NULL, &err), 0);
 
-    struct chat_input input = {json_get(json, "messages"), json->text, json->length,
-                               json_get(json, "tools"), json_get(json, "documents")};
+    struct chat_input input = {json_get(json, "messages"),
+                               json->text,
+                               json->length,
+                               json_get(json, "tools"),
+                               json_get(json, "documents"),
+                               json_get(json, "system"),
+                               json_get(json, "kwargs")};
     enum chat_result result = chat_render(&text, chat, &input, &err);
 
     json_free(json);
@@ -159,7 +164,7 @@ static void the_final_message_is_continued_as_the_template_spaces_it(void **stat
     assert_gives(*state, options, twice, "[b][b");
     put(*state, "chat_template.jinja", "{{ messages[0].content | join('+', 'text') }}.");
     assert_gives(*state, options,
-                 "{\"messages\": [{\"role\": \"assistant\","
+                 "{\"messages\": [{\"role\": \"user\","
                  " \"content\": [{\"text\": \"a\"}, {\"text\": \"b\"}, {\"type\": \"image\"}]}]}",
                  "a+b");
     put(*state, "chat_template.jinja", "{{ messages[0].content }}");
@@ -173,7 +178,11 @@ static void a_malformed_conversation_is_the_records_fault(void **state)
         {"{\"messages\": null}", "holds no message"},
         {"{\"messages\": []}", "holds no message"},
         {"{\"messages\": [{\"role\": \"user\"}, 1]}", "messages[1] is a number"},
-        {"{\"messages\": [{\"from\": \"human\"}]}", "messages[0] has no 'role'"},
+        {"{\"messages\": [{\"text\": \"a\"}]}", "messages[0]: no 'role'"},
+        {"{\"messages\": [{\"from\": \"human\"}]}", "without a 'value'"},
+        {"{\"messages\": [{\"from\": \"cat\", \"value\": \"a\"}]}", "'from' is 'cat'"},
+        {USER ", \"kwargs\": []}", "'chat_template_kwargs' is an array"},
+        {USER ", \"kwargs\": {\"messages\": []}}", "cannot set 'messages'"},
         {USER ", \"tools\": {}}", "'tools' is an object"},
         {USER ", \"documents\": [\"a\"]}", "documents[0] is a string"},
         {"{\"messages\": [{\"role\": \"tool\"}]}", "chat_template.jinja:1: no tools"},
