@@ -17,7 +17,8 @@ struct variable {
     struct json *value;
 };
 
-struct template {
+struct template
+{
     struct jinja *program; /* NULL if there is no such template */
     struct chat_forms forms;
 };
@@ -105,10 +106,13 @@ static struct json gather_variables(struct arena *arena, const struct chat *chat
         N_OWN = 6
     };
     const struct json null = {.type = JSON_NULL, .text = ""};
-    const struct json prompts = {.type = JSON_BOOL, .boolean = !continues && !input->is_closed, .text = ""};
+    const struct json prompts = {
+        .type = JSON_BOOL, .boolean = !continues && !input->is_closed, .text = ""};
     const struct json *tokens = chat->source.special_tokens;
     size_t count = 0;
-    struct json *all = arena_array(arena, tokens->count + chat->n_variables + json_count(input->variables) + N_OWN, sizeof *all);
+    struct json *all =
+        arena_array(arena, tokens->count + chat->n_variables + json_count(input->variables) + N_OWN,
+                    sizeof *all);
 
     json_for_each (token, tokens)
         all[count++] = *token;
@@ -134,7 +138,8 @@ static struct jinja_input template_input(const struct chat *chat, const struct j
     return (struct jinja_input){.variables = variables, .now = chat->has_now ? &chat->now : NULL};
 }
 
-static int compile(struct template *out, const struct chat *chat, const struct chat_template_text *source, struct error *err)
+static int compile(struct template *out, const struct chat *chat,
+                   const struct chat_template_text *source, struct error *err)
 {
     if (!source->name)
         return 0;
@@ -158,7 +163,7 @@ int chat_open(struct chat **out, const char *folder, const struct chat_options *
     struct chat *chat = xcalloc(1, sizeof *chat);
 
     if (read_options(chat, options, err) < 0 ||
-        chat_source_read(&chat->source, folder, options->template_path, err) < 0 ||
+        chat_source_read(&chat->source, folder, options, err) < 0 ||
         chat_source_check(&chat->source, folder, err) < 0 ||
         compile(&chat->usual, chat, &chat->source.usual, err) < 0 ||
         compile(&chat->with_tools, chat, &chat->source.with_tools, err) < 0) {
@@ -183,9 +188,10 @@ void chat_close(struct chat *chat)
     free(chat);
 }
 
-static enum jinja_result run_template(struct buffer *out, struct arena *arena, const struct chat *chat,
-                                      const struct template *template, struct json variables,
-                                      struct json messages, struct error *err)
+static enum jinja_result run_template(struct buffer *out, struct arena *arena,
+                                      const struct chat *chat, const struct template *template,
+                                      struct json variables, struct json messages,
+                                      struct error *err)
 {
     struct json all = tree_with(arena, variables, "messages", messages);
     struct jinja_input input = template_input(chat, &all);
@@ -200,7 +206,8 @@ static enum jinja_result try_a_word(struct arena *arena, const struct chat *chat
     struct json word = tree_message(arena, "user", tree_string("Hello", strlen("Hello")));
     struct json variables = gather_variables(arena, chat, &(struct chat_input){0}, chat->continues);
     struct buffer text = {0};
-    enum jinja_result result = run_template(&text, arena, chat, template, variables, tree_container(JSON_ARRAY, &word, 1), NULL);
+    enum jinja_result result = run_template(&text, arena, chat, template, variables,
+                                            tree_container(JSON_ARRAY, &word, 1), NULL);
 
     buffer_free(&text);
     return result;
@@ -248,7 +255,8 @@ static enum chat_result render(struct buffer *out, struct arena *arena, const st
     if (!template)
         return CHAT_BAD_RECORD;
 
-    struct regular regular = {arena, &template->forms, regular_is_padded(input->messages, input->tools)};
+    struct regular regular = {arena, &template->forms,
+                              regular_is_padded(input->messages, input->tools)};
     struct chat_messages messages;
     size_t start = out->length;
 
@@ -257,7 +265,8 @@ static enum chat_result render(struct buffer *out, struct arena *arena, const st
     if (regular.is_padded && !json_is_absent(input->tools))
         variables = tree_with(arena, variables, "tools", tree_without_nulls(arena, *input->tools));
 
-    enum jinja_result result = run_template(out, arena, chat, template, variables, messages.list, err);
+    enum jinja_result result =
+        run_template(out, arena, chat, template, variables, messages.list, err);
 
     if (result == JINJA_UNSUPPORTED || ((result == JINJA_OVER_LIMIT || result == JINJA_UNKNOWN) &&
                                         try_a_word(arena, chat, template) == result))
@@ -275,7 +284,8 @@ enum chat_result chat_render(struct buffer *out, const struct chat *chat,
                              const struct chat_input *input, struct error *err)
 {
     struct arena arena = {0};
-    enum chat_result result = check_input(input, err) < 0 ? CHAT_BAD_RECORD : render(out, &arena, chat, input, err);
+    enum chat_result result =
+        check_input(input, err) < 0 ? CHAT_BAD_RECORD : render(out, &arena, chat, input, err);
 
     arena_free(&arena);
     return result;
@@ -284,7 +294,7 @@ enum chat_result chat_render(struct buffer *out, const struct chat *chat,
 int chat_template_digest(char out[DIGEST_HEX_SIZE], const char *folder, struct error *err)
 {
     struct chat_source source = {0};
-    int found = chat_source_read(&source, folder, NULL, err);
+    int found = chat_source_read(&source, folder, &(struct chat_options){0}, err);
 
     if (found == 0 && chat_source_check(&source, folder, NULL) == 0) {
         struct digest *digest = digest_new(DIGEST_XXH3);

@@ -20,6 +20,7 @@ struct chat_options {
     const char *const *variables; /* [n_variables]: each --template-var, as "KEY=JSON" */
     size_t n_variables;
     bool continue_final_message; /* else the generation prompt is added */
+    const char *template_folder; /* NULL for the tokenizer's, which has the special tokens anyway */
 };
 
 /* What a record holds. A member that it lacks is NULL; the values may be of any type. */

@@ -14,7 +14,8 @@ int chat_check_objects(const struct json *value, const char *name, struct error 
     if (json_is(value, JSON_STRING))
         return error_set(err, STATUS_DATA,
                          "'%s' is a string, and not the JSON text of a list; from Python, write it "
-                         "with json.dumps", name);
+                         "with json.dumps",
+                         name);
     if (!json_is_absent(value) && value->type != JSON_ARRAY)
         return error_set(err, STATUS_DATA, "'%s' is %s, not a list of objects", name,
                          json_describe(value));
@@ -100,7 +101,8 @@ int chat_messages_prepare(struct chat_messages *out, const struct regular *regul
     for (size_t i = 0; i < json_count(given); i++)
         if (regular_message(&messages[i], regular, &given->items[i], err) < 0)
             return error_prefix(err, "messages[%zu]", i);
-    if (!json_string_is(json_get(messages, "role"), "system") && find_system(&content, input, system)) {
+    if (!json_string_is(json_get(messages, "role"), "system") &&
+        find_system(&content, input, system)) {
         struct json message = tree_message(arena, "system", content);
 
         messages = room;
@@ -108,7 +110,8 @@ int chat_messages_prepare(struct chat_messages *out, const struct regular *regul
         if (regular_message(messages, regular, &message, err) < 0)
             return error_prefix(err, "system");
     }
-    *out = (struct chat_messages){tree_member("messages", tree_container(JSON_ARRAY, messages, count))};
+    *out = (struct chat_messages){
+        tree_member("messages", tree_container(JSON_ARRAY, messages, count))};
     return continues ? mark_final_text(out, arena, &messages[count - 1], err) : 0;
 }
 

@@ -11,8 +11,9 @@ struct chat_messages {
     const struct json *continued; /* the text that the model is to continue, or NULL */
 };
 
-/* Builds the list in REGULAR's arena; it shares what it can with INPUT. SYSTEM may be NULL. To CONTINUE the
- * final message, a marker is put after its text, and chat_messages_cut finds it again. */
+/* Builds the list in REGULAR's arena; it shares what it can with INPUT. SYSTEM may be NULL. To
+ * CONTINUE the final message, a marker is put after its text, and chat_messages_cut finds it again.
+ */
 int chat_messages_prepare(struct chat_messages *out, const struct regular *regular,
                           const struct chat_input *input, const char *system, bool continues,
                           struct error *err);

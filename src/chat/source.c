@@ -92,12 +92,12 @@ static int take_templates(struct chat_source *source, const struct config *confi
     return 0;
 }
 
-/* Multimodal checkpoints may keep the template with their processor. */
-static int read_processor_template(struct chat_source *source, const char *folder,
-                                   struct error *err)
+/* Reads the file NAME, unless there is a template already. */
+static int read_config_templates(struct chat_source *source, const char *folder, const char *name,
+                                 struct error *err)
 {
     struct config config = {0};
-    int status = config_read(&config, folder, "chat_template.json", err);
+    int status = has_template(source) ? 0 : config_read(&config, folder, name, err);
 
     if (status == 0)
         status = take_templates(source, &config, err);
@@ -105,17 +105,17 @@ static int read_processor_template(struct chat_source *source, const char *folde
     return status;
 }
 
-static int read_templates(struct chat_source *source, const char *folder,
-                          const struct config *config, struct error *err)
+static int read_templates(struct chat_source *source, const char *folder, struct error *err)
 {
     const char *with_tools = "additional_chat_templates/tool_use.jinja";
 
     if (read_template_file(&source->usual, folder, "chat_template.jinja", err) < 0 ||
-        read_template_file(&source->with_tools, folder, with_tools, err) < 0)
+        read_template_file(&source->with_tools, folder, with_tools, err) < 0 ||
+        read_config_templates(source, folder, "tokenizer_config.json", err) < 0)
         return -1;
-    if (!has_template(source) && take_templates(source, config, err) < 0)
-        return -1;
-    return has_template(source) ? 0 : read_processor_template(source, folder, err);
+
+    /* Multimodal checkpoints may keep the template with their processor. */
+    return read_config_templates(source, folder, "chat_template.json", err);
 }
 
 static bool names_token(const struct json *member)
@@ -170,22 +170,22 @@ static int read_special_tokens(struct chat_source *source, const char *folder,
     return status;
 }
 
-int chat_source_read(struct chat_source *source, const char *folder, const char *template_path,
-                     struct error *err)
+int chat_source_read(struct chat_source *source, const char *folder,
+                     const struct chat_options *options, struct error *err)
 {
     struct config config = {0};
     int status = config_read(&config, folder, "tokenizer_config.json", err);
 
     if (status == 0)
         status = read_special_tokens(source, folder, &config, err);
-    if (status == 0 && template_path) {
-        source->usual.name = xstrdup(template_path);
-        status = file_read_any(&source->usual.text, template_path, JINJA_MAX_SOURCE_BYTES, err);
-    } else if (status == 0) {
-        status = read_templates(source, folder, &config, err);
-    }
     config_free(&config);
-    return status;
+    if (status < 0)
+        return -1;
+    if (!options->template_path)
+        return read_templates(source, options->template_folder ? options->template_folder : folder,
+                              err);
+    source->usual.name = xstrdup(options->template_path);
+    return file_read_any(&source->usual.text, options->template_path, JINJA_MAX_SOURCE_BYTES, err);
 }
 
 int chat_source_check(const struct chat_source *source, const char *folder, struct error *err)

@@ -3,7 +3,7 @@
 #define ALIGN_CHAT_SOURCE_H
 
 #include "base/buffer.h"
-#include "format/json.h"
+#include "chat/chat.h"
 
 struct chat_template_text {
     char *name; /* for messages; NULL if there is no such template */
@@ -17,11 +17,10 @@ struct chat_source {
     struct json *special_tokens;          /* an object of strings: bos_token and the like */
 };
 
-/* Reads them from FOLDER, in transformers' order of precedence; the file TEMPLATE_PATH, unless
- * NULL, replaces the templates. *SOURCE starts zeroed, and is freed either
- * way. */
-int chat_source_read(struct chat_source *source, const char *folder, const char *template_path,
-                     struct error *err);
+/* Reads them from FOLDER, in transformers' order of precedence; OPTIONS may name another place for
+ * the templates. *SOURCE starts zeroed, and is freed either way. */
+int chat_source_read(struct chat_source *source, const char *folder,
+                     const struct chat_options *options, struct error *err);
 void chat_source_free(struct chat_source *source);
 
 /* Fails, saying what to do, if there is no template to use. */

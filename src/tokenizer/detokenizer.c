@@ -74,6 +74,24 @@ static bool read_token(struct span *bytes, struct detokenizer *stream, const str
     return decoder_read(bytes, stream->scratch, stream->decoder, is_first);
 }
 
+void tokenizer_token_bytes(struct buffer *out, const struct tokenizer *tokenizer, int32_t id)
+{
+    const struct token *token = vocabulary_token(&tokenizer->vocabulary, id);
+    struct buffer scratch[2] = {0};
+
+    if (!token || token->is_special)
+        return;
+
+    struct span bytes = {token->text, token->length};
+
+    if (tokenizer->decoder.adds_spaces)
+        buffer_append_byte(out, ' ');
+    decoder_read(&bytes, scratch, &tokenizer->decoder, false);
+    buffer_append(out, bytes.text, bytes.length);
+    buffer_free(&scratch[0]);
+    buffer_free(&scratch[1]);
+}
+
 static bool is_hidden(const struct detokenizer *stream, const struct token *token)
 {
     return token->is_special && !stream->keep_special;

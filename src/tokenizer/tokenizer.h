@@ -60,6 +60,10 @@ enum tokenizer_frame {
 int tokenizer_encode(struct token_list *out, const struct tokenizer *tokenizer, const char *text,
                      size_t length, enum tokenizer_frame frame, struct error *err);
 
+/* Appends the bytes that ID adds in the middle of a text, which may be part of a character; none
+ * for a special token or an id without a token. */
+void tokenizer_token_bytes(struct buffer *out, const struct tokenizer *tokenizer, int32_t id);
+
 /* Ids to text, one at a time:
  *
  *     struct detokenizer *stream = detokenizer_new(tokenizer, prompt, n_prompt, false);

@@ -80,6 +80,11 @@ static void templates_are_found_in_the_order_of_transformers(void **state)
     assert_int_equal(err.status, STATUS_NO_INPUT);
     put(*state, "own.jinja", "own");
     assert_gives(*state, (struct chat_options){own}, "\"a\"", "own");
+    put(*state, "adapter/chat_template.jinja", "{{ bos_token }}adapter");
+    put(*state, "tokenizer_config.json", "{\"bos_token\": \"B\"}");
+    free(own);
+    own = path_join(*state, "adapter");
+    assert_gives(*state, (struct chat_options){.template_folder = own}, "\"a\"", "Badapter");
     free(own);
 }
 
