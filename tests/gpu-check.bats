@@ -25,6 +25,14 @@ setup() {
     assert_contains "$(<gpu-check-logs/models-against-the-CPU.log)" 'sees no GPU'
 }
 
+@test "gpu-check holds a family against the CPU, and fails on a kernel that does nothing" {
+    export GPU_CHECK_FAMILIES=gpt_oss
+    run -0 --separate-stderr bundle/gpu-check families
+    assert_equal "$(grep -c '^gpt_oss .* PASS ' <<<"$output")" 2
+    STANDIN_CORRUPT=combine run -1 --separate-stderr bundle/gpu-check families
+    assert_equal "$(grep -c '^gpt_oss .* FAIL ' <<<"$output")" 2
+}
+
 @test "gpu-check refuses an unknown stage before it runs any" {
     run -64 bundle/gpu-check kernels nonsense
     [[ ! -e gpu-check-logs ]]

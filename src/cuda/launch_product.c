@@ -132,5 +132,5 @@ int launch_product(const struct call *call)
         return -1;
     if (!call->decided->choices)
         return launch_by_size(call, args);
-    return product_run(call->decided->choices, program->blas, args, call->bound, call->err);
+    return product_choices_run(call->decided->choices, program->blas, args, call->bound, call->err);
 }

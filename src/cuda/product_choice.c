@@ -51,8 +51,8 @@ static int run_choice(const struct product_choice *choice, const struct blas *bl
     return 0;
 }
 
-int product_run(const struct product_choice *choices, const struct blas *blas,
-                struct product_args product, int n_rows, struct error *err)
+int product_choices_run(const struct product_choice *choices, const struct blas *blas,
+                        struct product_args product, int n_rows, struct error *err)
 {
     struct add_bias_args bias = {product.out, NULL, product.n_rows};
 
@@ -282,8 +282,8 @@ static int choose_all(struct product_choice **out, struct trial *trial, struct e
     return 0;
 }
 
-int product_choose(struct product_choice **out, const struct blas *blas,
-                   const struct product_request *request, struct error *err)
+int product_choices_new(struct product_choice **out, const struct blas *blas,
+                        const struct product_request *request, struct error *err)
 {
     struct trial trial = {.blas = blas, .gpu = blas->gpu, .request = request};
     struct product_choice *choices = NULL;

@@ -30,11 +30,11 @@ struct product_request {
 
 /* Gives a new array with a choice for each bucket up to that of max_rows. For int8 only blas->gpu
  * is used. */
-int product_choose(struct product_choice **out, const struct blas *blas,
-                   const struct product_request *request, struct error *err);
+int product_choices_new(struct product_choice **out, const struct blas *blas,
+                        const struct product_request *request, struct error *err);
 
 /* Computes the product, with its bias, for a bucket of N_ROWS. */
-int product_run(const struct product_choice *choices, const struct blas *blas,
-                struct product_args product, int n_rows, struct error *err);
+int product_choices_run(const struct product_choice *choices, const struct blas *blas,
+                        struct product_args product, int n_rows, struct error *err);
 
 #endif

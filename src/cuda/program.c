@@ -140,7 +140,7 @@ static int choose_alike(struct program *program, int first, struct error *err)
     for (int i = first; i < program->plan->n_ops && request.n_weights < MAX_TIMED_MATRICES; i++)
         if (are_alike(program, first, i))
             weights[request.n_weights++] = program->matrices[ops[i].matmul.matrix];
-    if (product_choose(&choices, program->blas, &request, err) < 0)
+    if (product_choices_new(&choices, program->blas, &request, err) < 0)
         return -1;
     program->ops[first].owns_choices = true;
     for (int i = first; i < program->plan->n_ops; i++)

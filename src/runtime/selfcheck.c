@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "model/synthetic.h"
+#include "model/synthetic_forms.h"
 
 /* A prefill over three pages, then two decoding steps. */
 enum {
@@ -14,11 +14,16 @@ enum {
     N_PAGES = 3
 };
 
+/* The relative error of a classifier's one or two logits would be a matter of chance. */
+enum {
+    N_LABELS = 67
+};
+
 /* bf16 activations are off by a few hundredths at most; a broken kernel by about 1. */
 #define TENSOR_TOLERANCE 0.15
 
 struct answers {
-    float *logits; /* [N_STEPS][n_vocab] */
+    float *logits; /* [N_STEPS][plan_n_logits] */
     int32_t tokens[N_STEPS];
     float logprobs[N_STEPS];
 };
@@ -44,8 +49,9 @@ static int run_step(struct answers *out, struct backend *backend, const struct p
         .sampling = {.temperature = 1, .top_k = 20, .top_p = 0.9F, .repetition_penalty = 1},
         .step = (uint32_t)step,
         .want_logprob = true,
+        .processed_logprobs = step == 1,
         .target = TARGET_PICKED,
-        .logits = out->logits + (size_t)step * (size_t)plan->n_vocab,
+        .logits = out->logits + (size_t)step * (size_t)plan_n_logits(plan),
     };
     struct batch batch = {n_rows, 1, 1, .tokens = tokens, .spans = &span, .picks = &pick};
     const struct pick_result *result;
@@ -67,7 +73,7 @@ static int run_on(struct answers *out, const struct device_options *device, cons
     struct backend *backend = NULL;
     int result = device_open(&backend, device, err);
 
-    out->logits = xcalloc((size_t)N_STEPS * (size_t)plan->n_vocab, sizeof *out->logits);
+    out->logits = xcalloc((size_t)N_STEPS * (size_t)plan_n_logits(plan), sizeof *out->logits);
     if (result == 0)
         result = backend->ops->load(backend, plan, &limits, err);
     if (result == 0)
@@ -113,32 +119,53 @@ static int compare(const struct answers *gpu, const struct answers *cpu, size_t 
                      error);
 }
 
-int selfcheck_device(const struct device_options *device, const struct model *model,
-                     struct error *err)
+static int check_shape(struct device_options gpu, const struct model_shape *shape,
+                       const struct model *model, struct error *err)
 {
-    struct device_options gpu = *device;
     struct device_options cpu = {
         .kind = DEVICE_CPU,
         .backend = {.n_threads = 1, .kv_dtype = gpu.backend.kv_dtype, .int8 = gpu.backend.int8},
     };
     struct answers gpu_answers = {0};
     struct answers cpu_answers = {0};
-    struct model_shape shape;
-
-    gpu.backend.profile = false;
-    synthetic_miniature(&shape, &model->shape);
-
-    struct synthetic *miniature = synthetic_new(&shape, model->dtype, 1);
+    struct synthetic *miniature = synthetic_new(shape, model->dtype, 1);
     const struct plan *plan = &miniature->plan;
+
+    synthetic_imitate(miniature, &model->plan);
+
     int result = run_on(&gpu_answers, &gpu, plan, err);
 
     if (result == 0)
         result = run_on(&cpu_answers, &cpu, plan, err);
     if (result == 0)
-        result = compare(&gpu_answers, &cpu_answers, (size_t)N_STEPS * (size_t)plan->n_vocab,
+        result = compare(&gpu_answers, &cpu_answers, (size_t)N_STEPS * (size_t)plan_n_logits(plan),
                          gpu.backend.numerics, err);
     free(gpu_answers.logits);
     free(cpu_answers.logits);
     synthetic_free(miniature);
-    return result < 0 ? error_prefix(err, "start-up check") : 0;
+    return result;
+}
+
+int selfcheck_device(const struct device_options *device, const struct model *model,
+                     struct error *err)
+{
+    struct device_options gpu = *device;
+    struct model_shape shape;
+    int result = 0;
+
+    gpu.backend.profile = false;
+    synthetic_miniature(&shape, &model->shape);
+    if (shape.n_labels > 0)
+        shape.n_labels = N_LABELS;
+    if (gpu.backend.numerics == NUMERICS_TENSOR && shape.experts.n > 0) {
+        struct device_options exact = gpu;
+
+        /* Only equal bits can vouch for the choice of experts, which has the same kernels. */
+        exact.backend.numerics = NUMERICS_EXACT;
+        result = check_shape(exact, &shape, model, err);
+        synthetic_open_experts(&shape);
+    }
+    if (result < 0 || check_shape(gpu, &shape, model, err) < 0)
+        return error_prefix(err, "start-up check");
+    return 0;
 }

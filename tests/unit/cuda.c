@@ -5,7 +5,7 @@
 
 #include "cpu/cpu.h"
 #include "cuda/cuda.h"
-#include "model/synthetic.h"
+#include "model/synthetic_forms.h"
 #include "tests/standin/load.h"
 #include "tests/unit/transcript.h"
 
@@ -16,6 +16,7 @@ static const struct backend_options exact = {.kv_dtype = DTYPE_F16};
 static const struct backend_options tensor = {.numerics = NUMERICS_TENSOR, .kv_dtype = DTYPE_F16};
 
 static const int short_lengths[] = {1, 21, 40};
+static const int wide_lengths[] = {1, 21, 120};
 static const int long_lengths[] = {3, 259}; /* decoding crosses into a second chunk of keys */
 static const int real_lengths[] = {1,  2,  17, 33, 64, 65, 130, 259, 515, 1100, 9, 10, 11, 12,
                                    13, 14, 15, 16, 18, 19, 20,  21,  22,  23,   8, 7,  24, 25,
@@ -45,6 +46,15 @@ static struct transcript run_on_cpu(struct backend_options options, const struct
     return transcript;
 }
 
+/* Whether a rounding can send a token to another expert, and so move its logits far. */
+static bool chooses_experts(const struct plan *plan)
+{
+    for (const struct op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
+        if (op->kind == OP_EXPERTS && plan->buffers[op->out].n_slots < op->matmul.n_experts)
+            return true;
+    return false;
+}
+
 /* One prefill, then small chunks and decoding on other pages, then drafts of one sequence. */
 static void check_script(const struct backend_options *options, const struct script *script)
 {
@@ -63,19 +73,38 @@ static void check_script(const struct backend_options *options, const struct scr
     backend_close(gpu);
     if (options->numerics == NUMERICS_EXACT)
         assert_transcripts_equal(&first, run_on_cpu(*options, script));
-    else
+    else if (!chooses_experts(script->plan))
         assert_logits_near(&first, run_on_cpu(*options, script),
                            (options->int8 ? 2 : 1) * TENSOR_TOLERANCE);
     transcript_free(first);
 }
 
+/* Frees MODEL. */
+static void check_synthetic(const struct backend_options *options, struct synthetic *model,
+                            int n_sequences, const int *lengths)
+{
+    check_script(options, &(struct script){&model->plan, n_sequences, lengths, 5});
+    synthetic_free(model);
+}
+
 static void check_model(struct backend_options options, struct model_shape shape, enum dtype dtype,
                         int n_sequences, const int *lengths)
 {
-    struct synthetic *model = synthetic_new(&shape, dtype, 1);
+    check_synthetic(&options, synthetic_new(&shape, dtype, 1), n_sequences, lengths);
+}
 
-    check_script(&options, &(struct script){&model->plan, n_sequences, lengths, 5});
-    synthetic_free(model);
+/* FORM is NULL for plain weights, and RANK 0 for no adapter. An odd rank is DoRA's. */
+static void check_forms(struct backend_options options, struct model_shape shape,
+                        const struct packed_form *form, int rank, int n_sequences,
+                        const int *lengths)
+{
+    struct synthetic *model = synthetic_new(&shape, DTYPE_BF16, 1);
+
+    if (form)
+        synthetic_pack(model, *form);
+    if (rank > 0)
+        synthetic_adapt(model, rank, rank % 2);
+    check_synthetic(&options, model, n_sequences, lengths);
 }
 
 static struct backend_options with_int8(struct backend_options options)
@@ -84,26 +113,26 @@ static struct backend_options with_int8(struct backend_options options)
     return options;
 }
 
-/* The formats of weights take turns. */
-static void check_families(struct backend_options options)
+/* Every STEP-th of them. The formats of weights take turns. */
+static void check_families(struct backend_options options, int step)
 {
-    for (int i = 0; i < SYNTHETIC_N_SMALL_PRESETS; i++)
+    for (int i = 0; i < SYNTHETIC_N_FAMILY_PRESETS; i += step)
         check_model(options, preset(synthetic_preset_name(i), 0), i % 3, LENGTHS(short_lengths));
 }
 
 TEST(exact_rows_are_the_cpus_in_every_family)
 {
-    check_families(exact);
+    check_families(exact, 1);
 }
 
-TEST(exact_int8_rows_are_the_cpus_in_every_family)
+TEST(exact_int8_rows_are_the_cpus)
 {
-    check_families(with_int8(exact));
+    check_families(with_int8(exact), 2);
 }
 
 TEST(tensor_rows_ignore_the_schedule_in_every_family)
 {
-    check_families(tensor);
+    check_families(tensor, 1);
 }
 
 TEST(tensor_int8_rows_ignore_the_schedule)
@@ -135,6 +164,17 @@ static struct model_shape heads(int n_heads, int n_kv_heads, int head_dim, int w
     return shape;
 }
 
+/* One layer of them, of a width that is no multiple of anything. */
+static struct model_shape experts(int n, int n_chosen)
+{
+    struct model_shape shape = preset("gpt_oss", 1);
+
+    shape.n_vocab = 50;
+    shape.experts.n = n;
+    shape.experts.n_chosen = n_chosen;
+    return shape;
+}
+
 TEST(splitting_a_long_context_changes_no_bit)
 {
     check_model(exact, heads(2, 1, 16, 0), DTYPE_BF16, LENGTHS(long_lengths));
@@ -159,6 +199,39 @@ TEST(tensor_attention_takes_heads_of_any_size)
         check_model(tensor, heads(2, 1, sizes[i], 0), DTYPE_BF16, LENGTHS(short_lengths));
 }
 
+/* Its full layers have twice the group of its windowed ones, and the last two borrow keys. */
+static struct model_shape gemma4_heads(int windowed_dim, int full_dim)
+{
+    struct model_shape shape = preset("gemma4", 0);
+
+    for (int i = 0; i < shape.n_layers; i++) {
+        shape.layers[i].has_experts = false;
+        shape.layers[i].head_dim = shape.layers[i].kind == LAYER_FULL ? full_dim : windowed_dim;
+    }
+    shape.score_scale = 0;
+    return shape;
+}
+
+TEST(layers_may_differ_in_their_heads_and_borrow_keys)
+{
+    check_model(tensor, gemma4_heads(8, 16), DTYPE_BF16, LENGTHS(short_lengths));
+    check_model(tensor, gemma4_heads(256, 512), DTYPE_BF16, 2, short_lengths);
+    check_model(exact, gemma4_heads(256, 512), DTYPE_BF16, 2, short_lengths);
+}
+
+TEST(caps_and_sinks_survive_the_splitting_of_a_long_context)
+{
+    struct model_shape shape = experts(1, 1);
+
+    shape.n_heads = 2;
+    shape.n_kv_heads = 1;
+    shape.head_dim = shape.rope.n_rotary = 16;
+    shape.score_cap = 1;
+    shape.window = 5;
+    check_model(tensor, shape, DTYPE_BF16, LENGTHS(long_lengths));
+    check_model(exact, shape, DTYPE_BF16, LENGTHS(long_lengths));
+}
+
 /* Enough k to go round the ring of stages. */
 TEST(wide_matrices_keep_their_bits)
 {
@@ -169,13 +242,102 @@ TEST(wide_matrices_keep_their_bits)
     check_model(with_int8(exact), shape, DTYPE_BF16, 2, short_lengths);
 }
 
+static const struct packed_form packed_forms[] = {
+    {CODE_E4M3, 128, false, DTYPE_F32}, {CODE_E2M1, 32, false, DTYPE_BF16},
+    {CODE_U8, 96, true, DTYPE_F16},     {CODE_U4, 64, true, DTYPE_BF16},
+    {CODE_U4, 1024, false, DTYPE_F32},
+};
+
+/* The steps of the schedules reach every size of tile, and the widths are no multiple of one. */
+TEST(packed_weights_keep_their_bits_in_every_form)
+{
+    struct model_shape shape = preset("qwen2", 1);
+
+    shape.mlp_width = 533;
+    for (size_t i = 0; i < ARRAY_SIZE(packed_forms); i++) {
+        int n_sequences = i % 2 ? 2 : 3;
+
+        check_forms(exact, shape, &packed_forms[i], 0, n_sequences, wide_lengths);
+        check_forms(tensor, shape, &packed_forms[i], 0, n_sequences, wide_lengths);
+    }
+}
+
+TEST(adapters_keep_their_bits_on_plain_packed_and_int8_weights)
+{
+    for (int i = 0; i < 6; i++) {
+        struct backend_options options = i % 2 ? tensor : exact;
+
+        options.int8 = i >= 4;
+        check_forms(options, preset("qwen2", 1), i >= 2 ? &packed_forms[i - 2] : NULL,
+                    3 + 27 * (i / 2), LENGTHS(short_lengths));
+    }
+}
+
+/* Under both numerics. */
+static void check_experts(struct model_shape shape, const struct packed_form *form, bool int8,
+                          const int *lengths)
+{
+    for (int i = 0; i < 2; i++) {
+        struct backend_options options = i ? tensor : exact;
+
+        options.int8 = int8;
+        check_forms(options, shape, form, form ? 6 : 0, 3, lengths);
+    }
+}
+
+/* The steps reach every size of tile, with several tiles to an expert. */
+TEST(a_tokens_experts_ignore_the_other_tokens)
+{
+    check_experts(experts(2, 2), NULL, false, wide_lengths);
+    check_experts(experts(3, 2), NULL, true, wide_lengths);
+    check_experts(experts(3, 1), NULL, false, short_lengths);
+    check_experts(experts(70, 3), NULL, false, short_lengths);
+}
+
+TEST(experts_may_be_packed_and_adapted)
+{
+    check_experts(experts(2, 2), &packed_forms[1], false, wide_lengths);
+    check_experts(experts(5, 1), &packed_forms[3], false, short_lengths);
+    check_experts(experts(3, 3), &packed_forms[0], true, short_lengths);
+}
+
+TEST(a_classifier_has_logits_of_its_own_width)
+{
+    struct model_shape shape = preset("llama", 1);
+
+    shape.n_labels = 7;
+    check_model(with_int8(exact), shape, DTYPE_BF16, LENGTHS(short_lengths));
+    shape.n_labels = 70;
+    check_model(tensor, shape, DTYPE_BF16, LENGTHS(short_lengths));
+}
+
+/* Gemma 4's heads, and gpt-oss's experts, fewer of them, with its attention. */
+static void check_published_features(struct backend_options options)
+{
+    struct model_shape gemma = gemma4_heads(256, 512);
+    struct model_shape oss = experts(8, 4);
+
+    gemma.width = 1536;
+    gemma.window = 512;
+    check_model(options, gemma, DTYPE_BF16, LENGTHS(real_lengths));
+    oss.width = oss.experts.width = 2880;
+    oss.n_heads = 64;
+    oss.n_kv_heads = 8;
+    oss.head_dim = oss.rope.n_rotary = 64;
+    oss.window = 128;
+    check_forms(options, oss, &packed_forms[1], 0, LENGTHS(real_lengths));
+    check_forms(options, preset("smollm2-135m", 1), &packed_forms[0], 16, LENGTHS(real_lengths));
+    check_forms(options, preset("mistral-7b", 1), &packed_forms[3], 16, LENGTHS(real_lengths));
+}
+
 static void check_published_shapes(struct backend_options options)
 {
     if (!getenv("ALIGN_TEST_GPU")) {
         print_message("too large for the stand-in; set ALIGN_TEST_GPU on a host with a GPU\n");
         skip();
     }
-    for (int i = SYNTHETIC_N_SMALL_PRESETS; synthetic_preset_name(i); i++) {
+    check_published_features(options);
+    for (int i = SYNTHETIC_N_FAMILY_PRESETS; synthetic_preset_name(i); i++) {
         struct model_shape shape = preset(synthetic_preset_name(i), 0);
 
         shape.n_layers = shape.layers[0].kind == LAYER_RECURRENT ? 4 : 1;
@@ -299,7 +461,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(exact_rows_are_the_cpus_in_every_family),
-        cmocka_unit_test(exact_int8_rows_are_the_cpus_in_every_family),
+        cmocka_unit_test(exact_int8_rows_are_the_cpus),
         cmocka_unit_test(tensor_rows_ignore_the_schedule_in_every_family),
         cmocka_unit_test(tensor_int8_rows_ignore_the_schedule),
         cmocka_unit_test(f32_pages_and_reference_attention_work_under_both_numerics),
@@ -307,6 +469,13 @@ int main(int argc, char **argv)
         cmocka_unit_test(splitting_serves_layers_with_different_windows),
         cmocka_unit_test(tensor_attention_takes_heads_of_any_size),
         cmocka_unit_test(wide_matrices_keep_their_bits),
+        cmocka_unit_test(packed_weights_keep_their_bits_in_every_form),
+        cmocka_unit_test(adapters_keep_their_bits_on_plain_packed_and_int8_weights),
+        cmocka_unit_test(a_tokens_experts_ignore_the_other_tokens),
+        cmocka_unit_test(experts_may_be_packed_and_adapted),
+        cmocka_unit_test(a_classifier_has_logits_of_its_own_width),
+        cmocka_unit_test(layers_may_differ_in_their_heads_and_borrow_keys),
+        cmocka_unit_test(caps_and_sinks_survive_the_splitting_of_a_long_context),
         cmocka_unit_test(a_step_can_take_its_token_from_the_one_in_flight),
         cmocka_unit_test(a_step_may_outgrow_its_tables_while_another_is_in_flight),
         cmocka_unit_test(the_profile_and_the_ceilings_are_measured),

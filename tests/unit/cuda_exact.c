@@ -38,13 +38,17 @@ static struct model_trial narrow_trial(const char *preset, int n_tokens, int max
 TEST(random_models_give_the_bits_of_the_scalar_reference)
 {
     const char *wanted = getenv("ALIGN_TEST_SEEDS");
-    long n_seeds = wanted ? strtol(wanted, NULL, 10) : SYNTHETIC_N_SMALL_PRESETS;
+    long n_seeds = wanted ? strtol(wanted, NULL, 10) : SYNTHETIC_N_FAMILY_PRESETS;
 
     for (int seed = 0; seed < n_seeds; seed++) {
         struct model_trial trial = trial_random_model(seed);
 
         if (!wanted && trial.n_tokens > 20)
             trial.n_tokens = 20;
+        if (!getenv("ALIGN_TEST_GPU") && trial.shape.width > 100) { /* It is that of all heads. */
+            trial.shape.n_heads = trial.shape.n_kv_heads = 2;
+            trial.shape.width = 2 * trial.shape.head_dim;
+        }
         assert_agrees(trial, seed % 5 == 0);
     }
 }
@@ -92,7 +96,7 @@ TEST(chunks_of_keys_fold_alike_in_one_block_and_across_blocks)
 
 TEST(the_heads_of_published_models_give_the_same_bits)
 {
-    for (int i = SYNTHETIC_N_SMALL_PRESETS; synthetic_preset_name(i); i++) {
+    for (int i = SYNTHETIC_N_FAMILY_PRESETS; synthetic_preset_name(i); i++) {
         struct model_trial trial = narrow_trial("llama", 20, 40);
         struct model_shape whole;
 
