@@ -101,6 +101,13 @@ converts_as_told() {
     reads_as_clean excel.txt --input-format tsv
 }
 
+@test "an empty or missing cell is no prompt" {
+    printf '%s\n' id,prompt,question 1,,b 2,, Total >table.csv
+    run -2 --separate-stderr tokenize table.csv
+    assert_equal "$(jq -sc 'map(.prompt // .code), .[0].input' <<<"$output")" \
+        $'["b","no_prompt","no_prompt"]\n{"id":"1","prompt":"","question":"b"}'
+}
+
 @test "--records gives plain JSON Lines without a checkpoint" {
     jq -s . clean.jsonl | align-tokenize --records | cmp - clean.jsonl
     printf 'Query;n\ncaf\xe9;01\na;b;c\n' >table.csv

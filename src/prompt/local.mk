@@ -12,6 +12,7 @@ libalign_a_SOURCES += src/prompt/request_field.c
 libalign_a_SOURCES += src/prompt/request_row.c
 libalign_a_SOURCES += src/prompt/request_score.c
 libalign_a_SOURCES += src/prompt/request_source.c
+libalign_a_SOURCES += src/prompt/request_unpack.c
 libalign_a_SOURCES += src/prompt/table.c
 libalign_a_SOURCES += src/prompt/table_row.c src/prompt/table_row.h
 libalign_a_SOURCES += src/prompt/text_input.c src/prompt/text_input.h

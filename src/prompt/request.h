@@ -51,8 +51,8 @@ struct request {
     char *code;
     char *message;
 
-    struct json *record; /* INPUT, with its JSON text parsed too; NULL for a completion row */
-    bool is_table_row;
+    struct json *record;   /* INPUT, with its JSON text parsed too; NULL for a completion row */
+    bool is_table_row;     /* and that mattered in making RECORD */
     struct buffer prompt;  /* as rendered; its data is NULL when the record gave ids */
     struct token_list ids; /* `prompt_ids`; not negative */
 

@@ -2,6 +2,7 @@
  *
  *     request_source.c   reads a record or a row, and gives it its index
  *     request_row.c      takes what a request row has, and adds what it lacks
+ *     request_unpack.c   parses the fields that are stored as JSON text
  *     request_field.c    finds the prompt and the answers among a record's fields
  *     request_build.c    renders and encodes the prompt
  *     request_score.c    splits prompt and continuations as lm-evaluation-harness does
@@ -80,10 +81,13 @@ struct answers {
 
 int build_from_row(struct build *build, const struct json *row);
 
-/* request_field.c */
+/* request_unpack.c */
 
-/* Replaces *RECORD with one in which the fields that hold JSON text hold its value. */
-void record_unpack(struct json **record, bool is_table_row, const char *prompt_field);
+/* Replaces *RECORD with one in which the fields that hold JSON text hold its value.  Returns
+ * whether it would have come out otherwise had it not been a table's row. */
+bool record_unpack(struct json **record, bool is_table_row, const char *prompt_field);
+
+/* request_field.c */
 
 /* The field NAME, unless it is null: by exact case first, then by any. */
 const struct json *record_field(const struct json *record, const char *name);

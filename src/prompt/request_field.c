@@ -1,7 +1,6 @@
 /* What the fields of a record mean. */
 #include <strings.h>
 
-#include "format/json_writer.h"
 #include "prompt/request_build.h"
 
 static bool has_name(const struct json *member, const char *name)
@@ -153,80 +152,4 @@ int build_find_answers(struct answers *out, struct build *build)
 
     *out = (struct answers){ANSWERS_NONE};
     return field ? find_continuations(out, build, field) : find_completions(out, build);
-}
-
-/* The fields that data sets and tables store as JSON text.  Outside a table some are never text,
- * and so a string there is a mistake to report. */
-static const struct packed_field {
-    const char *name;
-    enum json_type type;
-    bool only_in_tables;
-} packed_fields[] = {
-    {"messages", JSON_ARRAY},          {"conversations", JSON_ARRAY},
-    {"conversation", JSON_ARRAY},      {"tools", JSON_ARRAY},
-    {"documents", JSON_ARRAY},         {"chat_template_kwargs", JSON_OBJECT},
-    {"prompt_ids", JSON_ARRAY, true},  {"continuation_ids", JSON_ARRAY, true},
-    {"choices", JSON_ARRAY, true},     {"params", JSON_OBJECT, true},
-    {"max_tokens", JSON_NUMBER, true},
-};
-
-/* Appends MEMBER as the value that it spells, or as null if it is empty.  False if it is neither.
- */
-static bool write_unpacked(struct buffer *out, const struct json *member,
-                           const struct packed_field *field)
-{
-    static const struct json_options options = {.nonfinite_as_null = true};
-    struct json *value = NULL;
-
-    json_parse(&value, NULL, member->text, member->length, &options, NULL);
-
-    bool fits = member->length == 0 || json_is(value, field->type) || json_is(value, JSON_NULL);
-
-    if (fits) {
-        json_write_key(out, field->name);
-        json_write_value(out, value);
-    }
-    json_free(value);
-    return fits;
-}
-
-/* A field that the user named as the prompt is text, unless it is one for a conversation or ids. */
-static const struct packed_field *find_packing(const struct json *member, bool is_table_row,
-                                               const char *prompt_field)
-{
-    for (size_t i = 0; json_is(member, JSON_STRING) && i < ARRAY_SIZE(packed_fields); i++) {
-        const struct packed_field *field = &packed_fields[i];
-
-        if (has_name(member, field->name) && (is_table_row || !field->only_in_tables) &&
-            (!prompt_field || !has_name(member, prompt_field) ||
-             prompt_knows_column(member->key, member->key_length, NULL)))
-            return field;
-    }
-    return NULL;
-}
-
-void record_unpack(struct json **record, bool is_table_row, const char *prompt_field)
-{
-    static const struct json_options options = {.max_depth = JSON_MAX_DEPTH};
-    struct buffer text = {0};
-    struct json *unpacked;
-    bool has_text = false;
-
-    json_for_each (member, json_is(*record, JSON_OBJECT) ? *record : NULL)
-        has_text |= find_packing(member, is_table_row, prompt_field) != NULL;
-    if (!has_text)
-        return;
-    json_begin_object(&text);
-    json_for_each (member, *record) {
-        const struct packed_field *field = find_packing(member, is_table_row, prompt_field);
-
-        if (!field || !write_unpacked(&text, member, field))
-            json_write_member(&text, member);
-    }
-    json_end_object(&text);
-    if (json_parse(&unpacked, NULL, text.data, text.length, &options, NULL) == 0) {
-        json_free(*record);
-        *record = unpacked;
-    }
-    buffer_free(&text);
 }

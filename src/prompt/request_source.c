@@ -122,14 +122,15 @@ static void from_row(struct build *build, struct request_source *source, const s
     build_from_row(build, row);
 }
 
-/* The record in a completion ROW gives the prompt.  Its `params` were for another job. */
+/* The record in a completion ROW gives the prompt.  Its `params` were for another job.  It may
+ * have been a table's row, and nothing in the completion says so. */
 static void from_completion(struct build *build, struct request_source *source,
                             const struct json *row)
 {
     const char *field = source->builder.options.field;
     struct json *record = copy_value(NULL, json_get(row, "input"));
 
-    record_unpack(&record, false, field);
+    record_unpack(&record, true, field);
     build->record = record;
     build->completion = json_get(row, "text");
     if (source->has_other_ids && record_prompt(record, field).kind == PROMPT_IDS)
@@ -167,9 +168,9 @@ static void from_record(struct build *build, struct request_source *source,
     }
     request->input = xmemdup(record->input, record->input_length);
     if (!is_row && !is_of_results && !record->code) {
-        request->is_table_row = record->is_table_row;
         request->record = prompt_reader_take_value(source->reader);
-        record_unpack(&request->record, request->is_table_row, source->builder.options.field);
+        request->is_table_row =
+            record_unpack(&request->record, record->is_table_row, source->builder.options.field);
         build->record = request->record;
         if (take_index(request, source, record->position) == 0)
             build_request(build);

@@ -117,7 +117,10 @@ static struct candidate find_header(struct prompt_file *file, const char *separa
     struct candidate best = {0};
 
     for (int pass = 0; pass < 3 && best.n_columns == 0; pass++) {
-        for (const char *separator = separators; *separator; separator++) {
+        /* Only a known name shows that a TSV file has another separator. */
+        size_t count = pass == 2 && *separators == '\t' ? 1 : strlen(separators);
+
+        for (const char *separator = separators; separator < separators + count; separator++) {
             struct candidate found = pass == 0   ? find_by_name(file, *separator, 1)
                                      : pass == 1 ? find_by_name(file, *separator, N_SAMPLED_ROWS)
                                                  : find_by_width(file, *separator);
@@ -180,6 +183,17 @@ static int name_columns(struct prompt_file *file, struct error *err)
     return result;
 }
 
+/* Whether HEADER has a space after every separator, as a table that was typed by hand may. */
+static bool is_spaced(const struct table_row *header)
+{
+    size_t length;
+
+    for (size_t i = 1; i < header->n_filled; i++)
+        if (*table_row_cell(&length, header, i) != ' ')
+            return false;
+    return header->n_filled > 1;
+}
+
 int table_start(struct prompt_file *file, struct error *err)
 {
     struct text_input *in = &file->text;
@@ -191,10 +205,12 @@ int table_start(struct prompt_file *file, struct error *err)
 
     const char stated[] = {read_separator_line(in), '\0'};
     bool is_tsv = file->format == PROMPT_FORMAT_TSV;
-    struct candidate header = find_header(file, *stated ? stated : is_tsv ? "\t" : ",;\t|");
+    struct candidate header = find_header(file, *stated ? stated : is_tsv ? "\t,;" : ",;\t|");
 
     table->separator = header.n_columns > 1 ? header.separator : is_tsv ? '\t' : (char)NO_SEPARATOR;
     text_consume(in, header.offset);
+    table_row_read(&table->header, in, 0, table->separator);
+    table->header.trims = table->row.trims = is_spaced(&table->header);
     table_row_read(&table->header, in, 0, table->separator);
     slot.line = in->line;
     if (!slot_check_text(&slot, in, text_data(in), table->header.length))
@@ -219,12 +235,14 @@ void table_free(struct table *table)
     free(table);
 }
 
-/* Tables that were joined with cat have a header at the start of each part. */
+/* Tables that were joined with cat have a header at the start of each part, and one that was
+ * copied from Markdown ends in its fence. */
 static bool holds_no_record(const struct table *table)
 {
     const struct buffer *cells = &table->row.cells, *header = &table->header.cells;
 
     return table->row.n_filled == 0 ||
+           (table->row.n_cells == 1 && strcmp(cells->data, "```") == 0) ||
            (table->header.n_filled > 1 && cells->length == header->length &&
             memcmp(cells->data, header->data, cells->length) == 0);
 }

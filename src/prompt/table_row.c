@@ -37,6 +37,11 @@ static void end_row(int terminator __attribute__((unused)), void *context)
     ((struct table_row *)context)->state = TABLE_ROW_GOOD;
 }
 
+static int is_space(unsigned char byte)
+{
+    return byte == ' ';
+}
+
 /* A continuation's leading space is part of it. */
 static int is_never_space(unsigned char byte __attribute__((unused)))
 {
@@ -99,7 +104,7 @@ bool table_row_read(struct table_row *row, struct text_input *in, size_t offset,
     buffer_clear(&row->cells);
     csv_init(&parser, STRICT);
     csv_set_delim(&parser, (unsigned char)separator);
-    csv_set_space_func(&parser, is_never_space);
+    csv_set_space_func(&parser, row->trims ? is_space : is_never_space);
     parse_row(&parser, row, in, offset);
     csv_free(&parser);
     return row->state == TABLE_ROW_GOOD;

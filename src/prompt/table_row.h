@@ -14,6 +14,8 @@ enum table_row_state {
 
 /* Start one as `= {0}`; it can be filled again and again. */
 struct table_row {
+    bool trims; /* set by the caller: spaces outside quotes are no part of a cell */
+
     enum table_row_state state;
     size_t length; /* of its text, with the newline */
     size_t n_cells;
@@ -28,7 +30,7 @@ struct table_row {
 bool table_row_read(struct table_row *row, struct text_input *in, size_t offset, char separator);
 void table_row_free(struct table_row *row);
 
-/* The text of cell INDEX, which is empty past the last.  Spaces are kept. */
+/* The text of cell INDEX, which is empty past the last. */
 const char *table_row_cell(size_t *length, const struct table_row *row, size_t index);
 
 /* The same without the spaces around it, and so without a NUL after it. */

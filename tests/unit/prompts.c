@@ -255,6 +255,7 @@ TEST(a_table_reads_alike_however_it_was_saved)
     assert_reads("a.csv", "id,Text\n007," CELL "\n5\",\n", ROWS(2, 4));
     assert_reads("a.CSV", "\xef\xbb\xbfid; Text ;\r\n007;" CELL ";\r\n;;\r\n\r\n5\"", ROWS(2, 6));
     assert_reads("a.Tsv", "\"id\"\t\"Text\"\n007\t" CELL "\nid\tText\n5\"\t", ROWS(2, 5));
+    assert_reads("a.tsv", "```csv\nid, Text\n007, " CELL "\n5\", \n```\n", ROWS(3, 5));
     assert_reads("a.csv", "sep=:\nid:Text\n007:" CELL "\n5\":", ROWS(3, 5));
     assert_reads("a.csv", "\"My\" list;\nSaved on 1 May, 2024\n\nid;Text\n007;" CELL "\n5\";",
                  ROWS(5, 7));
