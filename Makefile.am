@@ -57,6 +57,7 @@ include src/engine/local.mk
 include src/stream/local.mk
 include src/chat/local.mk
 include src/prompt/local.mk
+include src/grammar/local.mk
 include src/runtime/local.mk
 include src/job/local.mk
 include src/verify/local.mk
@@ -80,3 +81,4 @@ include tests/checkpoints.mk
 include tests/cpu.mk
 include tests/cuda.mk
 include tests/engine.mk
+include tests/grammar.mk

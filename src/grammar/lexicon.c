@@ -1,0 +1,80 @@
+#include "grammar/lexicon.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+
+static int compare_tokens(const void *a, const void *b, void *lexicon)
+{
+    size_t a_length, b_length;
+    const char *a_text = lexicon_token(&a_length, lexicon, *(const int32_t *)a);
+    const char *b_text = lexicon_token(&b_length, lexicon, *(const int32_t *)b);
+    int order = memcmp(a_text, b_text, size_min(a_length, b_length));
+
+    return order ? order : (a_length > b_length) - (a_length < b_length);
+}
+
+static void build_trie(struct lexicon *lexicon, const int32_t *sorted)
+{
+    size_t *path = xcalloc(lexicon->max_depth, sizeof *path); /* the nodes of the last token */
+    size_t n_path = 0;
+    size_t capacity = 0;
+
+    for (int32_t i = 0; i < lexicon->n_tokens; i++) {
+        size_t length, n_shared = 0;
+        const uint8_t *text = (const uint8_t *)lexicon_token(&length, lexicon, sorted[i]);
+
+        if (length == 0)
+            continue;
+        while (n_shared < size_min(n_path, length - 1) &&
+               lexicon->nodes[path[n_shared]].byte == text[n_shared])
+            n_shared++;
+        while (n_path > n_shared)
+            lexicon->nodes[path[--n_path]].after = (uint32_t)lexicon->n_nodes;
+        ARRAY_GROW(lexicon->nodes, capacity, lexicon->n_nodes + length);
+        for (; n_path < length; n_path++) {
+            path[n_path] = lexicon->n_nodes;
+            lexicon->nodes[lexicon->n_nodes++] =
+                (struct lexicon_node){0, n_path + 1 == length ? sorted[i] : lexicon->n_tokens,
+                                      (uint16_t)n_path, text[n_path]};
+        }
+    }
+    while (n_path > 0)
+        lexicon->nodes[path[--n_path]].after = (uint32_t)lexicon->n_nodes;
+    free(path);
+}
+
+struct lexicon *lexicon_new(int32_t n_tokens,
+                            void (*append)(struct buffer *out, const void *context, int32_t id),
+                            const void *context)
+{
+    struct lexicon *lexicon = xcalloc(1, sizeof *lexicon);
+    int32_t *sorted = xcalloc((size_t)n_tokens, sizeof *sorted);
+
+    lexicon->n_tokens = n_tokens;
+    lexicon->starts = xcalloc((size_t)n_tokens + 1, sizeof *lexicon->starts);
+    for (int32_t id = 0; id < n_tokens; id++) {
+        append(&lexicon->bytes, context, id);
+        if (lexicon->bytes.length - lexicon->starts[id] > UINT16_MAX)
+            buffer_truncate(&lexicon->bytes, lexicon->starts[id]);
+        lexicon->starts[id + 1] = lexicon->bytes.length;
+        lexicon->max_depth =
+            size_max(lexicon->max_depth, lexicon->bytes.length - lexicon->starts[id]);
+        sorted[id] = id;
+    }
+    qsort_r(sorted, (size_t)n_tokens, sizeof *sorted, compare_tokens, lexicon);
+    build_trie(lexicon, sorted);
+    free(sorted);
+    return lexicon;
+}
+
+void lexicon_free(struct lexicon *lexicon)
+{
+    if (!lexicon)
+        return;
+    buffer_free(&lexicon->bytes);
+    free(lexicon->starts);
+    free(lexicon->nodes);
+    free(lexicon);
+}

@@ -1,0 +1,38 @@
+/* The bytes of every token, as a trie that a grammar can walk in one pass. */
+#ifndef ALIGN_GRAMMAR_LEXICON_H
+#define ALIGN_GRAMMAR_LEXICON_H
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+/* Nodes are in preorder, without the root. Tokens with the same bytes are siblings. */
+struct lexicon_node {
+    uint32_t after; /* the first node that is not below this one */
+    int32_t token;  /* that ends here, or n_tokens */
+    uint16_t depth; /* from 0 */
+    uint8_t byte;
+};
+
+struct lexicon {
+    int32_t n_tokens;
+    struct buffer bytes;
+    size_t *starts; /* [n_tokens + 1], in `bytes` */
+
+    struct lexicon_node *nodes;
+    size_t n_nodes, max_depth;
+};
+
+/* APPEND adds the bytes of a token to OUT. One that has none is in no mask. */
+struct lexicon *lexicon_new(int32_t n_tokens,
+                            void (*append)(struct buffer *out, const void *context, int32_t id),
+                            const void *context);
+void lexicon_free(struct lexicon *lexicon);
+
+static inline const char *lexicon_token(size_t *length, const struct lexicon *lexicon, int32_t id)
+{
+    *length = lexicon->starts[id + 1] - lexicon->starts[id];
+    return buffer_string(&lexicon->bytes) + lexicon->starts[id];
+}
+
+#endif

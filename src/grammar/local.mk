@@ -1,0 +1,15 @@
+libalign_a_SOURCES += src/grammar/charset.c src/grammar/charset.h
+libalign_a_SOURCES += src/grammar/dfa.c src/grammar/dfa.h
+libalign_a_SOURCES += src/grammar/grammar.c src/grammar/grammar.h
+libalign_a_SOURCES += src/grammar/lexicon.c src/grammar/lexicon.h
+libalign_a_SOURCES += src/grammar/machine.c src/grammar/machine.h
+libalign_a_SOURCES += src/grammar/numeral.c src/grammar/numeral.h
+libalign_a_SOURCES += src/grammar/pattern.c src/grammar/pattern.h
+libalign_a_SOURCES += src/grammar/pattern_parse.c
+libalign_a_SOURCES += src/grammar/schema.c src/grammar/schema.h
+libalign_a_SOURCES += src/grammar/schema_check.c
+libalign_a_SOURCES += src/grammar/schema_container.c
+libalign_a_SOURCES += src/grammar/schema_scalar.c
+libalign_a_SOURCES += src/grammar/spell.c src/grammar/spell.h
+libalign_a_SOURCES += src/grammar/states.c src/grammar/states.h
+libalign_a_SOURCES += src/grammar/workshop.c src/grammar/workshop.h
