@@ -38,6 +38,26 @@ assert_silent() {
     assert_silent '{"prompt":"a","params":{"temperature":1}}' -n 2 --ignore-eos
 }
 
+@test "an end of turn that stops nothing, from a record or from its request" {
+    copy_checkpoint llama
+    MODEL=model
+    end=$(jq -r '.added_tokens[0].content' model/tokenizer.json)
+    id=$(jq '.added_tokens[0].id' model/tokenizer.json)
+    template() {
+        printf '{%% for m in messages %%}{{ m.role }}: {{ m.content }}%s{%% endfor %%}' "$1"
+    }
+    template "$end" >model/chat_template.jinja
+    assert_warns "ends a turn with $end, which is no EOS" '"a"' --chat
+    assert_warns "add --stop-token-id $id" '"a"' --chat
+    assert_silent '"a"' --chat --stop-token-id "$id"
+    assert_silent '"a"' --chat --stop "$end"
+    assert_silent '"a"'
+    run -0 sh -c 'align-tokenize -c model --chat -p a | align-generate -q -c model --device cpu'
+    assert_contains "$output" "add --stop-token-id $id"
+    template '{{ eos_token }}' >model/chat_template.jinja
+    assert_silent '"a"' --chat
+}
+
 @test "prompts that were truncated" {
     local record='{"prompt_ids":[5,6,7,8,9,10],"continuation":"a"}'
     assert_warns '3 of 3 prompts were truncated' "$record" --truncate left --max-seq-len 4

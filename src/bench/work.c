@@ -167,10 +167,10 @@ static int add_exact(struct work *work, const struct work_options *options, cons
     buffer_printf(&work->name, "%d x (%d + %d)", options->batch, options->prompt_length,
                   params->max_new_tokens);
     for (size_t i = 0; i < (size_t)options->batch; i++) {
-        struct request *request = xcalloc(1, sizeof *request);
+        struct request *request = request_new("<random>", i + 1);
 
-        *request = (struct request){
-            .index = i, .input = xstrdup("null"), .file = xstrdup("<random>"), .line = i + 1};
+        request->index = i;
+        request->input = xstrdup("null");
         /* Prompts that differ in their first token have no prefix to share. */
         token_list_push(&request->ids, (int32_t)((n_ids / 2 + i) % n_ids));
         while (request->ids.count < (size_t)options->prompt_length)

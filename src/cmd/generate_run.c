@@ -39,8 +39,8 @@ static int open_earlier_runs(struct generate_run *run, struct error *err)
 
     options.warn = run->extension.stored.warn = warn;
     options.context = run->extension.stored.context = run;
-    if (extension_open(&run->extension, options.extend.paths, options.extend.count, &run->receipt,
-                       err) < 0)
+    if (extension_open(&run->extension, options.extend.paths, options.extend.count, &run->job,
+                       &run->receipt, err) < 0)
         return -1;
     return resume_open(&run->resume, &options, run->output, &run->receipt, err);
 }

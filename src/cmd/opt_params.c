@@ -35,6 +35,8 @@ static void check_scoring(struct params flags)
         cli_usage_error("scored tokens are not sampled; leave out --temperature and --samples");
     if (flags.logprobs_mode == LOGPROBS_PROCESSED)
         cli_usage_error("scored tokens pass no temperature or filter; leave out --logprobs-mode");
+    if (flags.mode == REQUEST_CLASSIFY && params_has(&flags, "logprobs"))
+        cli_usage_error("a classifier gives logits and no tokens; leave out --logprobs");
     if (unused)
         cli_warn("%s is for generating, and has no part in a score", unused);
 }

@@ -65,7 +65,7 @@ static void check_gates(struct options *options)
     if (options->replay_rows)
         cli_usage_error("--replay-rows needs --replay");
     if (options->prompt.request.mode != REQUEST_GENERATE)
-        cli_usage_error("the gates generate; leave out --score and --score-rolling");
+        cli_usage_error("the gates generate; leave out --score, --score-rolling and --classify");
     if (options->runtime.runtime.engine.mode != ENGINE_CONTINUOUS)
         cli_usage_error("the gates run --bucketed and --no-cache themselves; leave them out");
     for (int i = 0; i < N_GATES; i++)

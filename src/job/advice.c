@@ -70,6 +70,45 @@ static bool check_greedy(const struct advice *advice, const struct params *param
     return true;
 }
 
+static bool stops_at(const struct checked_request *checked, int32_t id, const char *text)
+{
+    const struct stop_list *stops = &checked->params.stop;
+
+    for (size_t i = 0; i < checked->stop_ids.count; i++)
+        if (checked->stop_ids.ids[i] == id)
+            return true;
+    for (size_t i = 0; i < stops->count; i++)
+        if (strstr(text, stops->items[i].text))
+            return true;
+    return false;
+}
+
+static bool check_turn_end(const struct advice *advice, const struct checked_request *checked)
+{
+    int32_t id = checked->request->turn_end;
+
+    if (id == TOKEN_NONE || checked->params.ignore_eos)
+        return false;
+
+    struct detokenizer *detokenizer =
+        detokenizer_new(checked->job->runtime->tokenizer, NULL, 0, true);
+    struct buffer text = {0};
+
+    detokenizer_push(&text, detokenizer, id);
+    detokenizer_flush(&text, detokenizer);
+
+    bool runs_on = !stops_at(checked, id, buffer_string(&text));
+
+    if (runs_on)
+        say(advice,
+            "the chat template ends a turn with %s, which is no EOS of this checkpoint, so answers "
+            "will run past it; add --stop-token-id %d",
+            buffer_string(&text), id);
+    buffer_free(&text);
+    detokenizer_free(detokenizer);
+    return runs_on;
+}
+
 void advice_on_request(struct advice *advice, const struct checked_request *checked)
 {
     if (checked->request->code)
@@ -81,6 +120,7 @@ void advice_on_request(struct advice *advice, const struct checked_request *chec
     advice->could_stop |= !checked->params.ignore_eos;
     advice->said_stray_key = advice->said_stray_key || check_stray_keys(advice, checked->request);
     advice->said_greedy = advice->said_greedy || check_greedy(advice, &checked->params);
+    advice->said_turn_end = advice->said_turn_end || check_turn_end(advice, checked);
 }
 
 void advice_on_summary(const struct advice *advice, const struct summary *summary)

@@ -104,6 +104,8 @@ static int64_t room_for_prompt(const struct checked_request *checked, int64_t sa
 
     if (checked->params.mode == REQUEST_ROLLING)
         return (int64_t)n_prompt;
+    if (checked->params.mode == REQUEST_CLASSIFY)
+        return params->max_seq_len;
     if (checked->params.mode == REQUEST_SCORE)
         return params->max_seq_len + 1 - (int64_t)checked->request->continuations[sample].count;
     /* Where no cut could leave room for all the new tokens, a prompt that fits is left whole. */
@@ -112,29 +114,39 @@ static int64_t room_for_prompt(const struct checked_request *checked, int64_t sa
     return room;
 }
 
-static const struct token_list *whole_prompt(const struct checked_request *checked)
+static const struct token_list *whole_prompt(const struct checked_request *checked, int64_t sample)
 {
+    if (checked->params.mode == REQUEST_CLASSIFY)
+        return &checked->request->continuations[sample];
     return job_generates(checked->job) ? &checked->request->ids : &checked->request->context;
+}
+
+static int refuse_length(const struct params *params, size_t n_tokens, struct error *err)
+{
+    bool scoring = params->mode != REQUEST_GENERATE;
+
+    if (params->mode == REQUEST_CLASSIFY)
+        error_format(err, STATUS_DATA, "a sequence of %zu tokens does not fit", n_tokens);
+    else
+        error_format(err, STATUS_DATA, "a prompt of %zu tokens leaves no room for %s", n_tokens,
+                     scoring ? "its continuation" : "the new tokens");
+    return error_append(err, " in a context of %d; %s", params->max_seq_len,
+                        params->truncate == TRUNCATE_NONE ? "shorten it, or give --truncate left"
+                        : scoring                         ? "shorten the continuation"
+                                                          : "lower --max-new-tokens");
 }
 
 int checked_prompt(struct token_list *out, const struct checked_request *checked, int64_t sample,
                    struct error *err)
 {
-    bool scoring = !job_generates(checked->job);
-    const struct token_list *whole = whole_prompt(checked);
+    const struct token_list *whole = whole_prompt(checked, sample);
     int64_t room = room_for_prompt(checked, sample, whole->count);
     size_t n_bos = whole->ids[0] == checked->job->bos;
     size_t n_kept = whole->count;
 
     if (room < (int64_t)whole->count) {
         if (checked->params.truncate == TRUNCATE_NONE || room <= (int64_t)n_bos)
-            return error_set(
-                err, STATUS_DATA,
-                "a prompt of %zu tokens leaves no room for %s in a context of %d; %s", whole->count,
-                scoring ? "its continuation" : "the new tokens", checked->params.max_seq_len,
-                checked->params.truncate == TRUNCATE_NONE ? "shorten it, or give --truncate left"
-                : scoring                                 ? "shorten the continuation"
-                                                          : "lower --max-new-tokens");
+            return refuse_length(&checked->params, whole->count, err);
         n_kept = (size_t)room;
     }
     *out = (struct token_list){0};
@@ -154,7 +166,7 @@ static int check_length(struct checked_request *checked, struct error *err)
         struct token_list prompt = {0};
 
         if (checked_prompt(&prompt, checked, (int64_t)i, err) == 0)
-            checked->is_truncated |= prompt.count < whole_prompt(checked)->count;
+            checked->is_truncated |= prompt.count < whole_prompt(checked, (int64_t)i)->count;
         else if (generates)
             return -1;
         token_list_free(&prompt);

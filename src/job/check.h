@@ -26,8 +26,8 @@ struct checked_request *checked_hold(struct checked_request *checked);
 void checked_release(struct checked_request *checked);
 
 /* Sets OUT, which the caller frees, to the ids that the model reads before sample SAMPLE: the
- * prompt or context, cut if it is too long and that was asked for. Fails, with the message of a
- * prompt_too_long row, if they do not fit. */
+ * prompt, the context or the sequence to classify, cut if it is too long and that was asked for.
+ * Fails, with the message of a prompt_too_long row, if they do not fit. */
 int checked_prompt(struct token_list *out, const struct checked_request *checked, int64_t sample,
                    struct error *err);
 

@@ -8,8 +8,22 @@ static bool extends(const char *option)
     return params_find(option, EXTENDS) != NULL;
 }
 
+/* LongRoPE chooses its frequencies by the job's --max-seq-len. */
+static int check_rope(const struct params *earlier, const struct job *job, struct error *err)
+{
+    const struct rope *rope = &job_model(job)->shape.rope;
+
+    if (rope->kind == ROPE_LONG && (earlier->max_seq_len > rope->original_context) !=
+                                       (job->params.max_seq_len > rope->original_context))
+        return error_set(err, STATUS_DATA,
+                         "this model gives other tokens once --max-seq-len is above %.0f, so that "
+                         "stream cannot be extended across it",
+                         (double)rope->original_context);
+    return 0;
+}
+
 int extension_open(struct extension *extension, const char *const *paths, size_t n_paths,
-                   const struct receipt *receipt, struct error *err)
+                   const struct job *job, const struct receipt *receipt, struct error *err)
 {
     struct stored *stored = &extension->stored;
 
@@ -23,7 +37,8 @@ int extension_open(struct extension *extension, const char *const *paths, size_t
         const struct result_reader *reader = stored->files[i].reader;
 
         if (job_read_flags(&extension->jobs[i], &extension->arena, result_reader_receipt(reader),
-                           err) < 0)
+                           err) < 0 ||
+            check_rope(&extension->jobs[i], job, err) < 0)
             return error_prefix(err, "%s", result_reader_name(reader));
     }
     return stored_rewind(stored, err);

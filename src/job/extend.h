@@ -13,10 +13,10 @@ struct extension {
     struct arena arena;
 };
 
-/* Fails with status 65 for a stream whose job differs from RECEIPT's in anything but the options
- * that say how far to go, and with 66 for one that cannot be read. */
+/* Fails with status 65 for a stream whose job differs from JOB, whose RECEIPT this is, in anything
+ * but the options that say how far to go, and with 66 for one that cannot be read. */
 int extension_open(struct extension *extension, const char *const *paths, size_t n_paths,
-                   const struct receipt *receipt, struct error *err);
+                   const struct job *job, const struct receipt *receipt, struct error *err);
 
 /* Gives SAMPLE the longest output that the streams hold for it, if any. Samples must ascend. */
 int extension_apply(struct extension *extension, struct sample *sample, struct error *err);

@@ -57,6 +57,21 @@ static struct id_list gather_eos(struct job *job)
     return eos;
 }
 
+static int check_head(const struct model *model, enum request_mode mode, struct error *err)
+{
+    if (model->shape.n_labels > 0 && mode != REQUEST_CLASSIFY)
+        return error_set(err, STATUS_DATA,
+                         "%s: is a classifier or a reward model, and predicts no tokens; run it "
+                         "with --classify",
+                         model->folders.named);
+    if (model->shape.n_labels == 0 && mode == REQUEST_CLASSIFY)
+        return error_set(err, STATUS_DATA,
+                         "%s: is a language model; --classify takes a ForSequenceClassification "
+                         "checkpoint, and --score gives this one's log-probabilities",
+                         model->folders.named);
+    return 0;
+}
+
 int job_init(struct job *job, const struct params *flags, const struct runtime *runtime,
              struct error *err)
 {
@@ -68,6 +83,8 @@ int job_init(struct job *job, const struct params *flags, const struct runtime *
         .params = params_defaults(model->shape.context_length),
         .bos = tokenizer_bos(runtime->tokenizer),
     };
+    if (check_head(model, layer.mode, err) < 0)
+        return -1;
     if (job->bos == TOKEN_NONE && model->ids.bos != MODEL_NO_ID)
         job->bos = model->ids.bos;
     if (layer.mode != REQUEST_GENERATE)

@@ -18,7 +18,8 @@ enum {
 /* The order of the rows is that of the receipt and the digests. A new row goes anywhere, and is
  * WHEN_SET. */
 const struct option_row params_table[] = {
-    {PARAM(mode, OPTION_CHOICE), CHOICES("generate", "score", "score-rolling"), .traits = PER_JOB},
+    {PARAM(mode, OPTION_CHOICE), CHOICES("generate", "score", "score-rolling", "classify"),
+     .traits = PER_JOB},
 
     {.help = "Length:", .group = HELP_LENGTH},
     {PARAM(max_new_tokens, OPTION_COUNT), "N", "Generate at most N tokens", .standard = 300,

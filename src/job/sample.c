@@ -43,25 +43,40 @@ static void add_part(struct sample *sample, size_t *capacity, struct rolling_win
     sample->parts[sample->n_parts++] = (struct sample_part){.sample = sample, .window = window};
 }
 
+/* As transformers pools: the last token that is not padding, else the first. */
+static size_t pooled_length(const struct sample *sample)
+{
+    size_t length = sample->n_prompt;
+
+    while (length > 1 && sample->ids.ids[length - 1] == job_model(sample->checked->job)->pad_id)
+        length--;
+    return length;
+}
+
 static void plan_parts(struct sample *sample)
 {
-    const struct checked_request *checked = sample->checked;
-    const struct params *params = &checked->params;
-    struct rolling_window window = {0, sample->n_prompt, 0};
+    const struct params *params = &sample->checked->params;
+    struct rolling_window window = {0, sample->n_prompt};
     size_t capacity = 0;
 
-    if (checked->params.mode == REQUEST_GENERATE) {
+    if (params->mode == REQUEST_GENERATE) {
         window.end = size_min(sample->n_prompt + (size_t)params->max_new_tokens,
                               (size_t)params->max_seq_len);
         add_part(sample, &capacity, window);
         return;
     }
+    if (params->mode == REQUEST_CLASSIFY) {
+        window.scored = pooled_length(sample);
+        window.end = window.scored + 1;
+        add_part(sample, &capacity, window);
+        return;
+    }
 
-    const struct token_list *scored = &checked->request->continuations[sample->number];
+    const struct token_list *scored = &sample->checked->request->continuations[sample->number];
 
     token_list_extend(&sample->ids, scored, 0);
     window.end = sample->ids.count;
-    if (checked->params.mode == REQUEST_SCORE)
+    if (params->mode == REQUEST_SCORE)
         add_part(sample, &capacity, window);
     else
         while (
@@ -100,6 +115,7 @@ void sample_free(struct sample *sample)
     free(sample->top_ids);
     free(sample->logprobs);
     free(sample->top_logprobs);
+    free(sample->logits);
     free(sample->message);
     checked_release(sample->checked);
     free(sample);
@@ -136,6 +152,7 @@ static struct sampling sampling_of(const struct sample *sample)
 
 int sample_submit(struct sample *sample, struct engine *engine, struct error *err)
 {
+    static const int32_t any_label[] = {0};
     const struct checked_request *checked = sample->checked;
     struct sample_part *part = &sample->parts[sample->n_submitted];
     struct rolling_window window = part->window;
@@ -154,6 +171,12 @@ int sample_submit(struct sample *sample, struct engine *engine, struct error *er
         .n_top = checked->job->n_top,
     };
 
+    /* A classifier's one pick is there for its logits. It is forced, as nothing is generated. */
+    if (checked->params.mode == REQUEST_CLASSIFY) {
+        request.forced = any_label;
+        request.want_logits = true;
+        request.want_logprob = false;
+    }
     if (engine_add(engine, &request, part, err) < 0)
         return error_prefix(err, "%s:%" PRIu64, checked->request->file, checked->request->line);
     sample->n_submitted++;
@@ -166,6 +189,11 @@ void sample_cancel(struct sample *sample, struct engine *engine)
         engine_cancel(engine, &sample->parts[i]);
 }
 
+static size_t n_labels_of(const struct sample *sample)
+{
+    return (size_t)job_model(sample->checked->job)->shape.n_labels;
+}
+
 static bool on_token(void *owner, const struct engine_token *token)
 {
     struct sample_part *part = owner;
@@ -173,6 +201,11 @@ static bool on_token(void *owner, const struct engine_token *token)
     size_t n_top = (size_t)sample->checked->job->n_top;
     size_t at = part->window.scored - sample->n_prompt + part->n_heard++;
 
+    if (sample->checked->params.mode == REQUEST_CLASSIFY) {
+        sample->logits = xmemdup(token->logits, n_labels_of(sample) * sizeof(float));
+        sample->n_tokens = sample->n_prompt;
+        return true;
+    }
     reserve_tokens(sample, at + 1);
     sample->n_tokens++;
     sample->tokens[at] = sample->completion ? token->picked : token->id;
@@ -260,6 +293,10 @@ void sample_write(struct buffer *line, const struct sample *sample, struct shard
 
     if (sample->code) {
         row_write_error(line, &head, sample->code);
+    } else if (sample->logits) {
+        row_write_classification(
+            line, &head,
+            &(struct classification_row){sample->logits, n_labels_of(sample), prompt.n_ids, echo});
     } else if (sample->completion) {
         struct completion_row row = {
             .n_prompt_tokens = prompt.n_ids, .tokens = tokens, .echo = echo};

@@ -1,6 +1,7 @@
-/* One row in the making: a completion being generated, a continuation being scored, or the error of
- * a bad request. The engine runs it as one sequence, or as one for each window of a rolling text.
- * The runner makes, submits and frees samples; its client reads them. */
+/* One row in the making: a completion being generated, a continuation being scored, a sequence
+ * being classified, or the error of a bad request. The engine runs it as one sequence, or as one
+ * for each window of a rolling text. The runner makes, submits and frees samples; its client reads
+ * them. */
 #ifndef ALIGN_JOB_SAMPLE_H
 #define ALIGN_JOB_SAMPLE_H
 
@@ -29,6 +30,7 @@ struct sample {
     float *logprobs, *top_logprobs;
 
     struct completion *completion; /* NULL unless it generates */
+    float *logits;                 /* a classifier's */
     bool is_greedy;
 };
 

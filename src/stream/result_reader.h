@@ -33,7 +33,7 @@ int result_reader_open(struct result_reader **out, const char *path, enum result
                        struct error *err);
 void result_reader_close(struct result_reader *reader);
 
-/* Returns 1 when result_reader_row has the next completion, score or error row, which lasts
+/* Returns 1 when result_reader_row has the next result or error row, which lasts
  * until the next call; 0 at the end.  Rows ascend by index and sample. */
 int result_reader_next(struct result_reader *reader, struct error *err);
 const struct row *result_reader_row(const struct result_reader *reader);

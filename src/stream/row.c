@@ -124,6 +124,17 @@ void row_write_score(struct buffer *line, const struct row_head *head, const str
     end_row(line, head->input);
 }
 
+void row_write_classification(struct buffer *line, const struct row_head *head,
+                              const struct classification_row *row)
+{
+    begin_result(line, "classification", head);
+    json_write_key(line, "logits");
+    json_write_float_array(line, row->logits, row->n_labels);
+    json_member_uint(line, "n_prompt_tokens", row->n_prompt_tokens);
+    write_prompt(line, row->echo);
+    end_row(line, head->input);
+}
+
 void row_write_error(struct buffer *line, const struct row_head *head, const char *code)
 {
     begin_row(line, "error", head->index);

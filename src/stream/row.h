@@ -92,16 +92,26 @@ struct score_row {
     const struct row_prompt *echo; /* or NULL */
 };
 
+struct classification_row {
+    const float *logits; /* [n_labels] */
+    size_t n_labels;
+    size_t n_prompt_tokens;
+    const struct row_prompt *echo; /* or NULL */
+};
+
 void row_write_request(struct buffer *line, const struct request_row *row);
 void row_write_completion(struct buffer *line, const struct row_head *head,
                           const struct completion_row *row);
 void row_write_score(struct buffer *line, const struct row_head *head, const struct score_row *row);
+void row_write_classification(struct buffer *line, const struct row_head *head,
+                              const struct classification_row *row);
 void row_write_error(struct buffer *line, const struct row_head *head, const char *code);
 
 enum row_type {
     ROW_COMPLETION,
     ROW_SCORE,
-    ROW_ERROR,
+    ROW_CLASSIFICATION,
+    ROW_ERROR, /* the last kind of result */
     ROW_RECEIPT,
     ROW_SUMMARY,
     ROW_OTHER,
@@ -124,10 +134,10 @@ struct row {
     struct row_span rid, request, input;
 };
 
-/* Whether ROW is one that a summary counts: a completion, a score or an error. */
+/* Whether ROW is one that a summary counts. */
 static inline bool row_is_result(const struct row *row)
 {
-    return row->type == ROW_COMPLETION || row->type == ROW_SCORE || row->type == ROW_ERROR;
+    return row->type <= ROW_ERROR;
 }
 
 /* Checks that LINE is one JSON object with the keys that its `row_type` needs, and builds

@@ -91,8 +91,11 @@ static bool find_members(struct members *members, struct cursor cursor)
 static enum row_type find_type(struct row_span name)
 {
     static const char *const names[ROW_OTHER] = {
-        [ROW_COMPLETION] = "\"completion\"", [ROW_SCORE] = "\"score\"",
-        [ROW_ERROR] = "\"error\"",           [ROW_RECEIPT] = "\"receipt\"",
+        [ROW_COMPLETION] = "\"completion\"",
+        [ROW_SCORE] = "\"score\"",
+        [ROW_CLASSIFICATION] = "\"classification\"",
+        [ROW_ERROR] = "\"error\"",
+        [ROW_RECEIPT] = "\"receipt\"",
         [ROW_SUMMARY] = "\"summary\"",
     };
     enum row_type type = 0;

@@ -253,7 +253,8 @@ static int open_all(struct replay *replay, const char *path, struct error *err)
     device_adopt_numerics(&runtime_options.device, replay->receipt->numerics);
     if (request_options.mode != REQUEST_GENERATE && request_options.mode != flags.mode)
         return error_set(err, STATUS_USAGE,
-                         "%s: was not scored in this way; leave out --score and --score-rolling, "
+                         "%s: was not made in this way; leave out --score, --score-rolling and "
+                         "--classify, "
                          "as the receipt says which",
                          result_reader_name(replay->reader));
     request_options.mode = flags.mode;

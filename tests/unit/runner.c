@@ -37,9 +37,9 @@ static enum feed next_request(struct checked_request **out, void *context, bool 
     if (index == script->n_requests)
         return FEED_ENDED;
 
-    struct request *request = xmalloc(sizeof *request);
+    struct request *request = request_new("test", 1);
 
-    *request = (struct request){.index = (uint64_t)index, .file = xstrdup("test")};
+    request->index = (uint64_t)index;
     request->input = xasprintf("{\"params\":{\"max_new_tokens\":%d,\"samples\":%d,"
                                "\"ignore_eos\":true,\"temperature\":1}}",
                                script->length_of(index), script->n_samples);
