@@ -296,6 +296,9 @@ END
     refuses 'occurs twice' 'CHECKPOINTS = a a/'
     refuses 'gsm8k.option is no setting' 'gsm8k.option = --chat'
     refuses 'there is no squad.jq' 'TASKS = squad'
+    refuses 'cannot hold a /' 'TASKS = evals/gsm8k'
+    refuses 'own.shots needs a kind' 'TASKS = own' 'own.grader = cat' 'own.data = gsm8k-test.jsonl' \
+        'own.shots = 1'
     refuses 'BASELINE is one checkpoint' 'BASELINE = a b'
     refuses "a.step is 'last'" 'a.step = last'
     refuses "belong to a task's options" 'a.options = --encoding latin1'

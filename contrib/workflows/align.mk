@@ -58,6 +58,7 @@ $(foreach name,$(align_names) $(RESULTS),$(foreach mark,$(align_syntax), \
 	plain name, and give the path in NAME.checkpoint or NAME.data))))
 $(if $(filter-out $(words $(align_names)),$(words $(sort $(call align_flat,$(align_names))))), \
 	$(error a name occurs twice among CHECKPOINTS and TASKS))
+$(if $(findstring /,$(TASKS)),$(error a task's name cannot hold a /; give the path in TASK.data))
 $(if $(filter . ..,$(align_checkpoints)), \
 	$(error give the checkpoint . or .. a name, and its path in NAME.checkpoint))
 $(foreach variable,$(filter-out $(align_names) $(align_settings),$(.VARIABLES)), \

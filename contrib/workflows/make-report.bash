@@ -55,7 +55,7 @@ label_scores() {
         ($folders / " ")[] as $folder | ($tasks / " ")[] as $task
         | input as $row | input as $score
         | {checkpoint: $row.name, $task} + ($row | {fingerprint, gates}) + $score
-          + ($row | {path, step, $folder})
+          + ($row | {$folder, path} + ({step} | select(.step) // {}))
           + if $baseline == "" or $baseline == $folder then {} else input end'
 }
 
@@ -89,7 +89,8 @@ link_hidden_folders() {
 check_errors() {
     local failed
 
-    failed=$(jq -r 'select(.errors == .rows) | "\(.checkpoint) on \(.task)"' "$target/scores.jsonl")
+    failed=$(jq -r 'select(.errors > 0 and .errors == .rows) | "\(.checkpoint) on \(.task)"' \
+        "$target/scores.jsonl")
     [[ -z $failed ]] || fail 65 "every record failed for ${failed//$'\n'/, }; \
 the error rows in results.jsonl of each say why"
 }

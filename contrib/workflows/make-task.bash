@@ -116,6 +116,7 @@ make_prompts() {
     local list
 
     if [[ $module == /dev/null ]]; then
+        [[ ${shots:-0} == 0 ]] || fail 64 "$task.shots needs a kind, which lays out the examples"
         records "$data"
     else
         list=$(solved_examples)

@@ -10,7 +10,7 @@ th, td { padding: .3rem .8rem; text-align: left; border-bottom: 1px solid #ddd; 
 th { position: sticky; top: 0; z-index: 1; background: #f2f2f2 }
 th:first-child { left: 0; z-index: 2 } td:first-child { position: sticky; left: 0; background: white }
 .better { color: #00694a; font-weight: 600 } .worse { color: #b03e00; font-weight: 600 }
-.unclear { color: #666 }
+.unclear { color: #666 } .better, .worse, .unclear { white-space: normal }
 details { border-top: 1px solid #ddd; padding: .4rem 0 } summary { cursor: pointer }
 .sides { display: grid; grid-template-columns: 1fr 1fr; gap: 1rem } h3 { font-size: 1rem; margin: .5rem 0 0 }
 pre { white-space: pre-wrap; overflow-wrap: anywhere; background: #f6f6f6; padding: .6rem; margin: .4rem 0 }

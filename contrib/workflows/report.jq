@@ -128,7 +128,7 @@ def verdict_section:
             (map(select(.column.leads)) | groups(.name)[]
              | [{text: .[0].name}, tasks("better", "worse", "unclear")])],
      notes: ["By the first metric of each task. Better or worse means that the 95% interval of the",
-             "difference leaves out 0; between equal checkpoints, that happens on one task in twenty."]};
+             "difference leaves out 0; by chance alone, it does so on one task in twenty."]};
 
 def differences_section:
     {title: "Differences",
