@@ -130,7 +130,7 @@ family_agrees() {
 
 @test "gemma2: four norms a layer, soft caps, and a window in every other layer" {
     family_agrees gemma2 '.attn_logit_softcapping = null' '.final_logit_softcapping = null' \
-        '.query_pre_attn_scalar = 8' '.hidden_activation = "gelu"' '.sliding_window = 8'
+        '.query_pre_attn_scalar = 8' '.hidden_activation = "silu"' '.sliding_window = 8'
 }
 
 @test "gemma3: inside its wrapper, with a RoPE for each kind of layer" {
