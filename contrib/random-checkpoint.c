@@ -1,8 +1,9 @@
 /* random-checkpoint SHAPE FOLDER [LAYERS]
  *
  * Writes a bf16 checkpoint with random weights in the shape of a published model, for measuring
- * speed where the real weights are not at hand. transformers reads it too. The weights are the same
- * on every run. Benchmarks should ignore EOS, which such a model may pick at any time. */
+ * speed where the real weights are not at hand. transformers reads the dense ones too. The
+ * weights are the same on every run. Benchmarks should ignore EOS, which such a model may pick at
+ * any time. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>

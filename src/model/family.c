@@ -47,9 +47,7 @@ static const struct family_keys gpt2_keys = {
 #define MLP(...) (&(const struct family_mlp){__VA_ARGS__})
 #define GATED_MLP(module) MLP(module ".gate_proj", module ".up_proj", module ".down_proj")
 
-#define USUAL_ENDS                                                                                 \
-    .embeddings = "embed_tokens", .final_norm = "norm", .head = "lm_head|language_model.lm_head",  \
-    .layers = "layers"
+#define USUAL_ENDS .embeddings = "embed_tokens", .final_norm = "norm", .layers = "layers"
 #define USUAL_NORMS .mixer_norm = "input_layernorm", .mlp_norm = "post_attention_layernorm"
 #define POST_NORMS                                                                                 \
     .mixer_post_norm = "post_attention_layernorm", .mlp_post_norm = "post_feedforward_layernorm"
@@ -80,7 +78,6 @@ static const struct family_modules neox_modules = {
     USUAL_NORMS,
     .embeddings = "embed_in",
     .final_norm = "final_layer_norm",
-    .head = "embed_out|lm_head",
     .layers = "layers",
     .qkv = "attention.query_key_value",
     .output = "attention.dense",
@@ -91,7 +88,6 @@ static const struct family_modules gpt2_modules = {
     .embeddings = "wte",
     .positions = "wpe",
     .final_norm = "ln_f",
-    .head = "lm_head",
     .layers = "h",
     .mixer_norm = "ln_1",
     .qkv = "attn.c_attn",
@@ -103,29 +99,23 @@ static const struct family_modules gpt2_modules = {
 #define EXPERTS(width, ...)                                                                        \
     .experts = &(const struct family_experts)                                                      \
     {                                                                                              \
-        width, "num_experts_per_tok", __VA_ARGS__                                                  \
+        width, "num_experts_per_tok", "mlp.experts", __VA_ARGS__                                   \
     }
 
 #define ROTARY_TABLE "*rotary_emb.inv_freq"
 
-static const char *const plain_prefixes[] = {"model.", "", NULL};
+static const char *const plain_prefixes[] = {"model.", NULL};
 static const char *const plain_extras[] = {ROTARY_TABLE, NULL};
-static const char *const wrapped_prefixes[] = {
-    "model.", "model.language_model.", "language_model.model.", "language_model.", "", NULL};
 static const char *const wrapped_extras[] = {ROTARY_TABLE,
-                                             "*vision_tower.*",
-                                             "*multi_modal_projector.*",
-                                             "*audio_tower.*",
-                                             "*embed_vision.*",
-                                             "*embed_audio.*",
+                                             "vision_tower.*",
+                                             "audio_tower.*",
+                                             "embed_vision.*",
+                                             "embed_audio.*",
+                                             "multi_modal_projector.*",
                                              NULL};
-static const char *const qwen3_5_prefixes[] = {"model.language_model.", "model.", "language_model.",
-                                               "", NULL};
-static const char *const qwen3_5_extras[] = {ROTARY_TABLE, "model.visual.*", "visual.*",
-                                             "mtp.*",      "model.mtp.*",    NULL};
 
 #define PLAIN .prefixes = plain_prefixes, .extras = plain_extras
-#define WRAPPED(type) .wrapper = (type), .prefixes = wrapped_prefixes, .extras = wrapped_extras
+#define WRAPPED(type) .wrapper = (type), .prefixes = plain_prefixes, .extras = wrapped_extras
 #define LLAMA .keys = &llama_keys, .modules = &llama_modules
 #define ATTENTION_BIAS .qkv_bias = BIAS_CONFIGURED, .output_bias = BIAS_CONFIGURED
 
@@ -133,8 +123,9 @@ static const char *const qwen3_5_extras[] = {ROTARY_TABLE, "model.visual.*", "vi
     .keys = &llama_keys, .modules = &olmo_modules, PLAIN, ATTENTION_BIAS, .qk_norm = QK_NORM_WHOLE
 
 #define QWEN3_5                                                                                    \
-    .prefixes = qwen3_5_prefixes, .extras = qwen3_5_extras, LLAMA, ATTENTION_BIAS,                 \
-    .norm_from_one = true, .qk_norm = QK_NORM_HEADS, .gated_attention = true, .recurrent = true
+    .prefixes = LIST("model.language_model."), .extras = LIST(ROTARY_TABLE, "visual.*", "mtp.*"),  \
+    LLAMA, ATTENTION_BIAS, .norm_from_one = true, .qk_norm = QK_NORM_HEADS,                        \
+    .gated_attention = true, .recurrent = true
 
 #define GEMMA                                                                                      \
     .keys = &gemma_keys, .modules = &gemma_modules, ATTENTION_BIAS, .window = WINDOW_STATED,       \
@@ -183,7 +174,7 @@ static const struct family families[] = {
         "gpt2",
         .keys = &gpt2_keys,
         .modules = &gpt2_modules,
-        .prefixes = LIST("transformer.", ""),
+        .prefixes = LIST("transformer."),
         .extras = LIST("*.attn.bias", "*.attn.masked_bias"),
         .options = "'tie_word_embeddings': true, 'activation_function': 'gelu_new', "
                    "'scale_attn_weights': true, 'scale_attn_by_inverse_layer_idx': false",
@@ -245,7 +236,7 @@ static const struct family families[] = {
         ATTENTION_BIAS,
         .keys = &neox_keys,
         .modules = &neox_modules,
-        .prefixes = LIST("gpt_neox.", ""),
+        .prefixes = LIST("gpt_neox."),
         .extras = LIST(ROTARY_TABLE, "*.attention.bias", "*.attention.masked_bias"),
         .options = "'hidden_act': 'gelu', 'attention_bias': true, 'use_parallel_residual': true, "
                    "'rotary_emb_base': 10000, 'rotary_pct': 0.25",
@@ -289,7 +280,7 @@ static const struct family families[] = {
         GEMMA,
         WRAPPED("gemma4"),
         .experts = &(const struct family_experts){"moe_intermediate_size", "top_k_experts",
-                                                  "router.proj", "experts", .beside_mlp = true},
+                                                  "experts", "router.proj", .beside_mlp = true},
         .options = GEMMA_OPTIONS
         "'sliding_window': 512, 'final_logit_softcapping': null, "
         "'global_head_dim': 512, 'per_layer_config': null, 'attention_k_eq_v': false, "
@@ -311,8 +302,7 @@ static const struct family families[] = {
         "mixtral",
         LLAMA,
         PLAIN,
-        EXPERTS("intermediate_size", "block_sparse_moe.gate|mlp.gate",
-                "block_sparse_moe.experts|mlp.experts"),
+        EXPERTS("intermediate_size", "mlp.gate"),
         .options = "'sliding_window': null",
         .window = WINDOW_STATED,
     },
@@ -321,7 +311,7 @@ static const struct family families[] = {
         LLAMA,
         PLAIN,
         ATTENTION_BIAS,
-        EXPERTS("moe_intermediate_size", "mlp.gate", "mlp.experts"),
+        EXPERTS("moe_intermediate_size", "mlp.gate"),
         .options = "'norm_topk_prob': false, 'decoder_sparse_step': 1, 'mlp_only_layers': null",
         .window = WINDOW_SWITCHED,
         .qk_norm = QK_NORM_HEADS,
@@ -330,7 +320,7 @@ static const struct family families[] = {
         "qwen3_5_moe_text",
         "qwen3_5_moe",
         QWEN3_5,
-        EXPERTS("moe_intermediate_size", "mlp.gate", "mlp.experts", GATED_MLP("mlp.shared_expert"),
+        EXPERTS("moe_intermediate_size", "mlp.gate", GATED_MLP("mlp.shared_expert"),
                 "mlp.shared_expert_gate"),
         .options = "'partial_rotary_factor': 0.25, 'shared_expert_intermediate_size': 512",
     },
@@ -339,7 +329,7 @@ static const struct family families[] = {
         LLAMA,
         PLAIN,
         ATTENTION_BIAS,
-        EXPERTS("intermediate_size", "mlp.gate", "mlp.experts"),
+        EXPERTS("intermediate_size", "mlp.gate"),
         .options = "'norm_topk_prob': false, 'rms_norm_eps': 1e-5",
         .qk_norm = QK_NORM_WHOLE,
     },
@@ -348,15 +338,14 @@ static const struct family families[] = {
         LLAMA,
         PLAIN,
         ATTENTION_BIAS,
-        EXPERTS("intermediate_size", "block_sparse_moe.router.layer|block_sparse_moe.router",
-                "block_sparse_moe.experts"),
+        EXPERTS("intermediate_size", "mlp.router"),
         .options = GRANITE_OPTIONS,
     },
     {
         "glm4_moe",
         LLAMA,
         PLAIN,
-        EXPERTS("moe_intermediate_size", "mlp.gate", "mlp.experts", GATED_MLP("mlp.shared_experts"),
+        EXPERTS("moe_intermediate_size", "mlp.gate", GATED_MLP("mlp.shared_experts"),
                 .sigmoid = true),
         .options = "'partial_rotary_factor': 0.5, 'use_qk_norm': false, 'norm_topk_prob': true, "
                    "'first_k_dense_replace': 1, 'n_shared_experts': 1, 'n_group': 1, "
@@ -368,8 +357,7 @@ static const struct family families[] = {
         LLAMA,
         PLAIN,
         ATTENTION_BIAS,
-        EXPERTS("intermediate_size", "mlp.router", "mlp.experts", .has_bias = true,
-                .transposed = true),
+        EXPERTS("intermediate_size", "mlp.router", .has_bias = true, .transposed = true),
         .options = "'head_dim': 64, 'attention_bias': true, 'sliding_window': 128, "
                    "'swiglu_alpha': 1.702, 'swiglu_limit': 7, 'rope_parameters': {'rope_type': "
                    "'yarn', 'factor': 32, 'truncate': false, "

@@ -37,13 +37,13 @@ struct family_mlp {
     const char *gate, *up, *down, *gate_up;
 };
 
-/* Modules, whose tensors are NAME.weight and NAME.bias. "a|b" is a module with two names. Those
- * from mixer_norm on are in a layer, and the mixer is its attention or its recurrence.
+/* Modules, whose tensors are NAME.weight and NAME.bias, under the plain names that catalog.c gives
+ * them. Those from mixer_norm on are in a layer, whose mixer is its attention or its recurrence.
  *
  * A family has either `qkv` or the three after it. `positions` and any norm of a layer may be NULL.
  */
 struct family_modules {
-    const char *embeddings, *positions, *final_norm, *head, *layers;
+    const char *embeddings, *positions, *final_norm, *layers;
     const char *mixer_norm, *qkv, *query, *key, *value, *output, *mixer_post_norm;
     const char *mlp_norm, *mlp_post_norm;
     const struct family_mlp *mlp;
@@ -52,7 +52,7 @@ struct family_modules {
 /* How a family has its experts. */
 struct family_experts {
     const char *width_key, *n_chosen_key;
-    const char *router, *experts;    /* modules */
+    const char *experts, *router;    /* modules */
     const struct family_mlp *shared; /* an expert that every token has, or NULL */
     const char *shared_gate;         /* a module, or NULL */
     bool sigmoid;                    /* as op_route has it */

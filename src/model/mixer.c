@@ -127,8 +127,6 @@ static void attention(struct pass *pass, struct target out, int in, int index)
     int qkv = project_qkv(pass, in, layer);
     int attended = pass_buffer(pass, ATTENTION_OUT, shape->n_heads * shape_head_dim(shape, layer));
 
-    op.layer = op.cache;
-    op.window = pass->plan->caches[op.cache].window;
     norm_heads(pass, &op, qkv);
     if (pass->family->sinks)
         op.sinks = builder_vector(&pass->builder, "self_attn", "sinks", shape->n_heads, 1);

@@ -8,7 +8,6 @@ static int activate(struct pass *pass, enum role role, int width, int in)
     struct op op = {OP_ACTIVATE, in, pass_buffer(pass, role, width),
                     .activate = pass->shape->activate};
 
-    op.activation = op.activate.gated ? ACTIVATION_SILU_GATED : ACTIVATION_GELU;
     plan_add_op(pass->plan, op);
     return op.out;
 }

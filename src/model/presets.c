@@ -105,6 +105,12 @@ static const struct preset {
      "'rope_theta': 10000000, 'full_attention_interval': 4, 'linear_num_key_heads': 16, "
      "'linear_num_value_heads': 16, 'linear_key_head_dim': 128, 'linear_value_head_dim': 128, "
      "'linear_conv_kernel_dim': 4"},
+    {"granite-1b-a400m", "granitemoe", 24,
+     "'vocab_size': 49155, 'max_position_embeddings': 131072, 'rms_norm_eps': 1e-6, "
+     "'hidden_size': 1024, 'intermediate_size': 512, 'num_attention_heads': 16, "
+     "'num_key_value_heads': 8, 'tie_word_embeddings': true, 'rope_theta': 1500000, "
+     "'num_local_experts': 32, 'num_experts_per_tok': 8, 'embedding_multiplier': 12, "
+     "'residual_multiplier': 0.22, 'attention_multiplier': 0.015625, 'logits_scaling': 6"},
 };
 
 const char *synthetic_preset_name(int index)

@@ -106,14 +106,6 @@ struct op_attention {
     int query_period; /* 0 for none */
     float query_growth;
     bool gated, borrows;
-
-    int layer, window; /* superseded by `cache` */
-};
-
-/* Superseded by op_activate. */
-enum activation {
-    ACTIVATION_SILU_GATED,
-    ACTIVATION_GELU,
 };
 
 enum function {
@@ -214,7 +206,6 @@ struct op {
         struct op_route route;
         struct op_combine combine;
     };
-    enum activation activation; /* superseded by `activate` */
 };
 
 struct plan_vector {

@@ -26,6 +26,17 @@ static int find_zeros(struct matrix_part *out, void *source, const struct tensor
     return 0;
 }
 
+static void check_attention(const struct plan *plan, const struct op_attention *op)
+{
+    const struct plan_cache *cache = &plan->caches[op->cache];
+
+    assert(op->n_heads % cache->n_kv_heads == 0);
+    if (op->rotation == PLAN_NONE)
+        return;
+    assert(isfinite(plan->rotations[op->rotation].scale));
+    assert(plan->rotations[op->rotation].n_rotary <= cache->head_dim);
+}
+
 static void check_plan(const struct plan *plan)
 {
     for (int i = 0; i < plan->n_buffers; i++)
@@ -33,8 +44,12 @@ static void check_plan(const struct plan *plan)
     for (int i = 0; i < plan->n_vectors; i++)
         for (int j = 0; j < plan->vectors[i].n; j++)
             assert(isfinite(plan->vectors[i].values[j]));
-    assert(isfinite(plan->attention.rotary_scale));
-    assert(plan->attention.n_rotary <= plan->attention.head_dim);
+    for (const struct op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
+        if (op->kind == OP_STORE)
+            check_attention(plan, &op->attention);
+        if (op->kind == OP_MIX)
+            assert(isfinite(op->mix.scalar));
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

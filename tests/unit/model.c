@@ -74,6 +74,7 @@ TEST(the_named_shapes_have_the_parameters_of_their_models)
     assert_int_equal(count_parameters(preset("mistral-7b")), 7248023552);
     assert_int_equal(count_parameters(preset("qwen3-8b")), 8190735360);
     assert_int_equal(count_parameters(preset("qwen3.5-0.8b")), 752393024);
+    assert_int_equal(count_parameters(preset("granite-1b-a400m")), 1334628352);
 }
 
 /* A sparse file can hold tensors of any size at no cost. */
@@ -107,13 +108,45 @@ TEST(a_miniature_keeps_head_sizes_groups_and_kinds_of_layer)
 
     synthetic_miniature(&small, &shape);
     struct synthetic *model = synthetic_new(&small, DTYPE_BF16, 1);
-    assert_int_equal(model->plan.attention.n_layers, 1);
+    assert_int_equal(model->plan.n_caches, 1);
     assert_int_equal(model->plan.recurrence.n_layers, 1);
-    assert_int_equal(model->plan.attention.head_dim, 256);
-    assert_int_equal(model->plan.attention.n_rotary, 64);
-    assert_int_equal(model->plan.attention.n_heads / model->plan.attention.n_kv_heads, 4);
+    assert_int_equal(model->plan.caches->head_dim, 256);
+    assert_int_equal(model->plan.rotations->n_rotary, 64);
+    assert_int_equal(small.n_heads / model->plan.caches->n_kv_heads, 4);
     assert_int_equal(model->plan.recurrence.key_dim, 128);
     assert_in_range(count_parameters(small), 1, 2000000);
+    synthetic_free(model);
+}
+
+static int count_ops(const struct plan *plan, enum op_kind kind)
+{
+    int count = 0;
+
+    for (int i = 0; i < plan->n_ops; i++)
+        count += plan->ops[i].kind == kind;
+    return count;
+}
+
+TEST(a_miniature_keeps_experts_borrowed_keys_and_the_heads_of_each_kind)
+{
+    struct model_shape shape = preset("gemma4");
+    struct model_shape small;
+
+    shape.n_heads = 32;
+    shape.n_kv_heads = 16;
+    shape.layers[1].n_kv_heads = shape.layers[3].n_kv_heads = 4;
+    shape.experts.n = 128;
+    shape.experts.n_chosen = 8;
+    synthetic_miniature(&small, &shape);
+
+    struct synthetic *model = synthetic_new(&small, DTYPE_BF16, 1);
+    assert_int_equal(model->plan.n_caches, 2);
+    assert_int_equal(count_ops(&model->plan, OP_ATTEND), 4);
+    assert_int_equal(count_ops(&model->plan, OP_ROUTE), 4);
+    assert_int_equal(small.n_heads / model->plan.caches[0].n_kv_heads, 2);
+    assert_int_equal(small.n_heads / model->plan.caches[1].n_kv_heads, 8);
+    assert_int_equal(model->plan.caches[1].head_dim, 16);
+    assert_in_range(small.experts.n, small.experts.n_chosen + 1, 8);
     synthetic_free(model);
 }
 
@@ -260,6 +293,7 @@ int main(void)
         cmocka_unit_test(the_named_shapes_have_the_parameters_of_their_models),
         cmocka_unit_test(vectors_too_large_for_any_model_are_refused_before_they_are_read),
         cmocka_unit_test(a_miniature_keeps_head_sizes_groups_and_kinds_of_layer),
+        cmocka_unit_test(a_miniature_keeps_experts_borrowed_keys_and_the_heads_of_each_kind),
         cmocka_unit_test(random_tensors_have_their_mean_and_spread_and_follow_seed_and_name),
         cmocka_unit_test(random_tensors_have_the_same_values_in_each_dtype),
         cmocka_unit_test(eos_ids_are_pooled_and_those_outside_the_vocabulary_are_dropped),
