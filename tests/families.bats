@@ -172,7 +172,7 @@ family_agrees() {
 }
 
 @test "gpt_oss: sinks, clamped gates, and transposed experts with biases" {
-    family_agrees gpt_oss 'del(.swiglu_limit)' '.swiglu_alpha = 1' 'del(.rope_scaling.truncate)'
+    family_agrees gpt_oss 'del(.swiglu_limit)' '.swiglu_alpha = 1' 'del(.rope_scaling)'
 }
 
 @test "gpt_oss: experts in MXFP4" {

@@ -19,7 +19,6 @@
 /* The small presets come first. They are named for their families, have odd sizes and a context of
  * 2,048, and between them have every feature. The shapes of published models follow. */
 enum {
-    SYNTHETIC_N_SMALL_PRESETS = 6, /* superseded by the next */
     SYNTHETIC_N_FAMILY_PRESETS = 17
 };
 

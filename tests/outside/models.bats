@@ -45,3 +45,32 @@ for name in sys.argv[2:]:
         agrees_with_reference "$name" "$FIXTURES/$name/reference.jsonl"
     done
 }
+
+@test "the newer families do too, with their experts one by one and stacked" {
+    local folder options
+    need_python torch transformers
+    "$PYTHON" -c '
+import runpy, sys
+from pathlib import Path
+reference = runpy.run_path(sys.argv[1])["Reference"]
+for folder in map(Path, sys.argv[2:]):
+    model = reference(str(folder)).model
+    for original in (True, False):
+        model.save_pretrained(f"{folder.name}.{original}", save_original_format=original)
+' "$ALIGN_SRCDIR/contrib/align-reference" "$FIXTURES"/families/*
+    for folder in *.True *.False; do
+        echo "$folder"
+        options="--device cpu"
+        [[ $folder != phi3_short.* ]] || options+=" --max-seq-len 64"
+        cp "$FIXTURES/families/${folder%.*}"/{tokenizer.json,reference.jsonl} "$folder"
+        ALIGN_TEST_OPTIONS=$options agrees_with_reference "$folder"
+    done
+}
+
+@test "Pythia runs as published" {
+    need_python torch transformers
+    need_model EleutherAI/pythia-70m
+    printf '%s\n' '"The capital of France is"' '"def add(a, b):\n    "' |
+        reference -c "$MODEL" --dtype float64 --max-new-tokens 12 -o theirs.jsonl
+    agrees_with_reference EleutherAI/pythia-70m theirs.jsonl
+}
