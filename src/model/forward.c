@@ -189,11 +189,6 @@ int forward_build(struct plan *out, const struct model_shape *shape,
                                          : pass.rotations[LAYER_FULL];
     forward(&pass);
     free(pass.buffers);
-    out->attention = (struct plan_attention){
-        out->n_caches,           shape->n_heads,
-        shape->n_kv_heads,       shape->head_dim,
-        shape->rope.n_rotary,    out->n_rotations ? out->rotations->frequencies : PLAN_NONE,
-        (float)shape->rope.scale};
     return pass.builder.failed ? -1 : 0;
 }
 

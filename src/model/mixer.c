@@ -26,18 +26,32 @@ static int project_gated(struct pass *pass, int in, const struct linear qkv[3])
     return out;
 }
 
-/* A checkpoint has [head][query | key | value]. */
+/* A checkpoint has [head][query | key | value].
+ *
+ * Where a key does not rotate, its bias adds the same to all the scores of a query, which changes
+ * no softmax. It is left out: Pythia's is so large that f16 would round away the rest of the key.
+ */
 static int project_by_head(struct pass *pass, int in)
 {
     const struct model_shape *shape = pass->shape;
-    int n_parts = 3 * shape->n_heads;
-    struct linear whole =
-        pass_reader(pass, pass->modules->qkv, n_parts * shape->head_dim, shape->qkv_bias);
-    struct linear *parts = xcalloc((size_t)n_parts, sizeof *parts);
+    int dim = shape->head_dim;
+    int n_rotary = shape->rope.n_rotary;
+    int n_out = 3 * shape->n_heads * dim;
+    struct linear whole = pass_reader(pass, pass->modules->qkv, n_out, shape->qkv_bias);
+    struct linear unbiased = whole;
+    struct linear *parts = xcalloc(4 * (size_t)shape->n_heads, sizeof *parts);
+    int n_parts = 0;
 
-    for (int i = 0; i < n_parts; i++)
-        parts[i % 3 * shape->n_heads + i / 3] =
-            linear_slice(whole, i * shape->head_dim, shape->head_dim);
+    unbiased.has_bias = false;
+    for (int query = 0; query < n_out; query += 3 * dim)
+        parts[n_parts++] = linear_slice(whole, query, dim);
+    for (int key = dim; key < n_out; key += 3 * dim) {
+        parts[n_parts++] = linear_slice(whole, key, n_rotary);
+        if (n_rotary < dim)
+            parts[n_parts++] = linear_slice(unbiased, key + n_rotary, dim - n_rotary);
+    }
+    for (int value = 2 * dim; value < n_out; value += 3 * dim)
+        parts[n_parts++] = linear_slice(whole, value, dim);
 
     int out = pass_project(pass, ATTENTION_IN, in, parts, n_parts);
     free(parts);

@@ -226,14 +226,6 @@ struct plan_rotation {
     float scale;     /* of cosine and sine */
 };
 
-/* Superseded by plan_cache and plan_rotation. */
-struct plan_attention {
-    int n_layers, n_heads, n_kv_heads, head_dim;
-    int n_rotary;       /* even; 0 for no rotation */
-    int frequencies;    /* vector [n_rotary / 2] */
-    float rotary_scale; /* of cosine and sine */
-};
-
 /* What all recurrent layers share. */
 struct plan_recurrence {
     int n_layers, n_key_heads, n_value_heads, key_dim, value_dim, n_taps;
@@ -242,7 +234,6 @@ struct plan_recurrence {
 /* A matrix may serve two operations: tied embeddings are also the head. */
 struct plan {
     int n_vocab; /* the ids that can be embedded */
-    struct plan_attention attention;
     struct plan_recurrence recurrence;
     int n_ops, n_buffers, n_matrices, n_vectors, n_caches, n_rotations;
     struct op *ops;

@@ -67,10 +67,15 @@ for folder in map(Path, sys.argv[2:]):
     done
 }
 
-@test "Pythia runs as published" {
+# Its logits are near 1,000, where float32 is good to about 1e-3, in transformers too.
+@test "Pythia runs as published, and its large keys survive the f16 cache" {
     need_python torch transformers
     need_model EleutherAI/pythia-70m
     printf '%s\n' '"The capital of France is"' '"def add(a, b):\n    "' |
-        reference -c "$MODEL" --dtype float64 --max-new-tokens 12 -o theirs.jsonl
-    agrees_with_reference EleutherAI/pythia-70m theirs.jsonl
+        align-generate -q --bare -c "$MODEL" --device cpu --echo --logprobs 1 \
+            --max-new-tokens 48 >ours.jsonl
+    reference -c "$MODEL" --dtype float64 --teacher-force -o theirs.jsonl ours.jsonl
+    jq -se 'length == 2 and all(.token_ids == [.top_logprobs[][0][0]])' theirs.jsonl
+    jq -se '[.[:2], .[2:] | [.[].logprobs[]]] | transpose
+            | length == 96 and all(.[0] - .[1] | fabs < 0.02)' ours.jsonl theirs.jsonl
 }

@@ -75,7 +75,7 @@ static enum token_role role_of(const void *context, int32_t id)
 /* A larger base leaves the first frequency at 1, and lowers each next one more. */
 static void spoil_frequencies(struct plan *plan)
 {
-    struct plan_vector *frequencies = &plan->vectors[plan->attention.frequencies];
+    struct plan_vector *frequencies = &plan->vectors[plan->rotations[0].frequencies];
     float factor = 1;
 
     for (int i = 0; i < frequencies->n; i++) {
