@@ -137,6 +137,33 @@ make_hub() {
     agrees_with_reference model
 }
 
+@test "prefixes that trainers leave on the names are passed over" {
+    local prefix
+    for prefix in _orig_mod. module. pretrained_model. _orig_mod.module._fsdp_wrapped_module.; do
+        copy_checkpoint qwen3
+        edit_header "$WEIGHTS" "del(.__metadata__) | with_entries(.key |= \"$prefix\" + .)"
+        agrees_with_reference model
+    done
+    copy_checkpoint llama
+    edit_header "$WEIGHTS" 'with_entries(.key |= sub("(?<n>[0-9])[.]"; .n + "._orig_mod."))'
+    agrees_with_reference model
+
+    for prefix in model.language_model.language_model.language_model. language_model.model.; do
+        copy_checkpoint qwen3_5_text
+        head -c 4 /dev/zero | add_tensor "$WEIGHTS" model.visual.a F32 '[1]'
+        edit_header "$WEIGHTS" "with_entries(.key |= sub(\"^model[.]\"; \"$prefix\"))"
+        agrees_with_reference model
+    done
+}
+
+@test "TRL's value head is passed over, and two tensors for one place are refused" {
+    copy_checkpoint llama
+    head -c 64 /dev/zero | add_tensor "$WEIGHTS" v_head.summary.weight BF16 '[1, 32]'
+    agrees_with_reference model
+    head -c 64 /dev/zero | add_tensor "$WEIGHTS" _orig_mod.model.norm.weight BF16 '[32]'
+    refused _orig_mod.model.norm.weight "have one place"
+}
+
 @test "a tensor that the model would not use is refused by name, but inv_freq is skipped" {
     copy_checkpoint llama
     head -c 32 /dev/zero | add_tensor "$WEIGHTS" model.layers.0.self_attn.rotary_emb.inv_freq F32 '[8]'

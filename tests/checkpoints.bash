@@ -5,13 +5,20 @@ FIXTURES=$ALIGN_SRCDIR/tests/fixtures
 
 # copy_checkpoint NAME [FOLDER]: a fixture, or a variant such as llama-yarn, as FOLDER or "model".
 copy_checkpoint() {
-    local folder=${2:-model}
+    local folder=${2:-model} name=$1
+    [[ -d $FIXTURES/$name ]] || name=${name%%-*}
     rm -rf "$folder"
-    cp -R "$FIXTURES/${1%%-*}" "$folder"
+    cp -R "$FIXTURES/$name" "$folder"
     chmod -R u+w "$folder"
-    if [[ $1 == *-* ]]; then
+    if [[ $name != "$1" ]]; then
         cp "$FIXTURES/variants/$1"/* "$folder"
     fi
+}
+
+# copy_adapter NAME [FOLDER]: one of fixtures/tuned, which then names its base by the whole path.
+copy_adapter() {
+    copy_checkpoint "tuned/$1" "${2:-model}"
+    edit_json "${2:-model}/adapter_config.json" ".base_model_name_or_path |= \"$FIXTURES/\" + ."
 }
 
 # edit_json FILE FILTER
@@ -95,6 +102,17 @@ agrees_with_reference() {
     [[ -s $reference && ! -s differences ]]
 }
 
+# classifies_as_reference FOLDER: align gives the logits of transformers, within 1e-3.
+classifies_as_reference() {
+    local options
+    read -ra options <<<"${ALIGN_TEST_OPTIONS:---device cpu}"
+    jq -c '{prompt_ids}' "$1/reference.jsonl" |
+        align-generate -q -c "$1" --bare --classify --kv-dtype f32 "${options[@]}" >ours.jsonl
+    jq -ne --slurpfile ours ours.jsonl --slurpfile theirs "$1/reference.jsonl" '
+        [[$ours[].logits[]], [$theirs[].logits[]]] | transpose
+        | length > 0 and all(.[0] - .[1] | fabs <= 1e-3)'
+}
+
 # configure NAME FILTER: a copy of that fixture, with FILTER applied to its config.
 configure() {
     copy_checkpoint "$1"
@@ -105,7 +123,7 @@ configure() {
 refused() {
     local part
     run -65 --separate-stderr align-generate -c model --device cpu -p a
-    assert_equal "$output" ""
+    assert_equal "${output?}" ""
     for part; do
         assert_contains "${stderr:?}" "$part"
     done
@@ -121,4 +139,16 @@ config_refused() {
 config_agrees() {
     configure "$1" "$2"
     agrees_with_reference model
+}
+
+# keeps_the_promise CHECKPOINT [OPTION...]: its rows are the same alone, batched, shared and drafted.
+keeps_the_promise() {
+    local options
+    read -ra options <<<"${ALIGN_TEST_OPTIONS:---device cpu}"
+    options+=(-q --bare --ignore-eos --temperature 1 -n 2 --logprobs 2 --max-new-tokens 9 -c "$@")
+    jq -c '{prompt_ids}, {prompt_ids: (.prompt_ids + .token_ids)}' "$1/reference.jsonl" >promise.jsonl
+    align-generate "${options[@]}" --n-slots 1 --no-prefix-cache promise.jsonl >alone.jsonl
+    align-generate "${options[@]}" --prefill-chunk 23 --draft "model:$1" promise.jsonl |
+        cmp - alone.jsonl
+    [[ -s alone.jsonl ]]
 }

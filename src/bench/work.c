@@ -21,8 +21,10 @@ static int open_source(struct request_source **out, const struct request_options
                        const struct job *job, struct error *err)
 {
     const struct runtime *runtime = job->runtime;
+    struct request_options own = *options;
 
-    return request_source_open(out, options, runtime->tokenizer, runtime->tokenizer_folder, err);
+    own.chat.template_folder = runtime->folders.template;
+    return request_source_open(out, &own, runtime->tokenizer, runtime->folders.tokenizer, err);
 }
 
 static int add_prompts(struct work *work, const struct request_options *options,

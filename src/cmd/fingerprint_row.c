@@ -62,12 +62,21 @@ static void write_gates(struct buffer *line, struct gate_key key, const char *fi
     json_member_bool(line, "engine_generated_numbers_usable", usable);
 }
 
+static int write_text(struct buffer *line, const struct model *model, const char *chosen,
+                      struct error *err)
+{
+    struct text_folders folders = {0};
+    bool failed = text_folders_locate(&folders, &model->folders, chosen, err) < 0 ||
+                  write_tokenizer(line, folders.tokenizer, chosen != NULL, err) < 0 ||
+                  write_template(line, folders.template, err) < 0;
+
+    text_folders_release(&folders);
+    return failed ? -1 : 0;
+}
+
 int fingerprint_row_write(struct buffer *line, const struct model *model,
                           const struct fingerprint_row_options *options, struct error *err)
 {
-    const char *named = options->tokenizer_folder;
-    const char *folder =
-        named ? named : checkpoint_folder_of(&model->folders, CHECKPOINT_TOKENIZER);
     struct fingerprint digests;
 
     if (fingerprint_compute(&digests, model, options->n_threads, err) < 0)
@@ -84,8 +93,7 @@ int fingerprint_row_write(struct buffer *line, const struct model *model,
     json_member_string(line, "config", digests.config);
     if (model->adapter)
         json_member_string(line, "adapter_digest", digests.adapter);
-    if (write_tokenizer(line, folder, named != NULL, err) < 0 ||
-        write_template(line, folder, err) < 0)
+    if (write_text(line, model, options->tokenizer_folder, err) < 0)
         return -1;
     json_member_string(line, "architecture", model->architecture);
     json_member_string(line, "dtype", model->stored_as);

@@ -24,9 +24,11 @@ static int open_files(struct generate_run *run, struct error *err)
 {
     const struct opt_generate *options = run->options;
     const struct runtime *runtime = run->runtime;
+    struct request_options request = options->prompt.request;
 
-    if (read_ahead_open(&run->input, &options->prompt.request, runtime->tokenizer,
-                        runtime->tokenizer_folder, options->shard, err) < 0 ||
+    request.chat.template_folder = runtime->folders.template;
+    if (read_ahead_open(&run->input, &request, runtime->tokenizer, runtime->folders.tokenizer,
+                        options->shard, err) < 0 ||
         guard_check_disk(&runtime->options.guard, options->out_path, 0, err) < 0 ||
         opt_output_open(&run->output, options->out_path, err) < 0)
         return -1;

@@ -1,7 +1,7 @@
 #include "cmd/opt_checkpoint.h"
 
+#include "base/file.h"
 #include "cmd/flags.h"
-#include "model/locate.h"
 
 #define OWN(member) FIELD(opt_checkpoint, member)
 
@@ -26,21 +26,28 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 
 const struct argp opt_checkpoint_argp = {flags, parse};
 
-int opt_checkpoint_tokenizer_folder(char **out, const struct opt_checkpoint *options,
-                                    struct error *err)
+/* An adapter that has its own tokenizer can do without its base. */
+static int locate(struct checkpoint_folders *out, const struct opt_checkpoint *options,
+                  struct error *err)
 {
-    struct checkpoint_folders folders = {0};
-
-    if (options->tokenizer)
-        return model_locate(out, options->tokenizer, err);
     if (!options->checkpoint)
         return error_set(err, STATUS_USAGE,
                          "no checkpoint; name one with -c DIR, or set ALIGN_CHECKPOINT");
+    if (checkpoint_locate(out, options->checkpoint, options->adapter, err) == 0)
+        return 0;
+    if (out->base || !out->adapter || !folder_has(out->adapter, CHECKPOINT_TOKENIZER))
+        return -1;
+    out->base = xstrdup(out->adapter);
+    return 0;
+}
 
-    int result = checkpoint_locate(&folders, options->checkpoint, options->adapter, err);
+int opt_checkpoint_text_folders(struct text_folders *out, const struct opt_checkpoint *options,
+                                struct error *err)
+{
+    struct checkpoint_folders folders = {0};
+    bool failed = (!options->tokenizer && locate(&folders, options, err) < 0) ||
+                  text_folders_locate(out, &folders, options->tokenizer, err) < 0;
 
-    if (result == 0)
-        *out = xstrdup(checkpoint_folder_of(&folders, CHECKPOINT_TOKENIZER));
     checkpoint_release(&folders);
-    return result;
+    return failed ? -1 : 0;
 }

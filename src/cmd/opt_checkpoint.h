@@ -4,7 +4,7 @@
 
 #include <argp.h>
 
-#include "base/error.h"
+#include "model/locate.h"
 
 /* The child's input; start it as `= {0}`.  Names as the user gave them, or NULL. */
 struct opt_checkpoint {
@@ -15,9 +15,9 @@ struct opt_checkpoint {
 
 extern const struct argp opt_checkpoint_argp;
 
-/* The folder of the tokenizer, by default the checkpoint's, for the caller to free.  Fails with
- * status 64 when none was named, and 66 when the name leads nowhere. */
-int opt_checkpoint_tokenizer_folder(char **out, const struct opt_checkpoint *options,
-                                    struct error *err);
+/* For a command that needs no weights.  Fails with status 64 when nothing was named, and 66 when
+ * the name leads nowhere. */
+int opt_checkpoint_text_folders(struct text_folders *out, const struct opt_checkpoint *options,
+                                struct error *err);
 
 #endif

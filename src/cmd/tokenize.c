@@ -23,7 +23,7 @@ struct options {
 
 struct run {
     const struct options *options;
-    char *folder;
+    struct text_folders folders;
     struct tokenizer *tokenizer;
     struct output *output;
     struct buffer line;
@@ -154,7 +154,8 @@ static int encode(struct run *run, struct error *err)
     struct request_source *source;
 
     options.keep_empty = true;
-    if (request_source_open(&source, &options, run->tokenizer, run->folder, err) < 0)
+    options.chat.template_folder = run->folders.template;
+    if (request_source_open(&source, &options, run->tokenizer, run->folders.tokenizer, err) < 0)
         return -1;
 
     int result =
@@ -191,9 +192,9 @@ static int work(struct run *run, struct error *err)
     const struct options *options = run->options;
 
     if ((!options->records &&
-         opt_checkpoint_tokenizer_folder(&run->folder, &options->checkpoint, err) < 0) ||
+         opt_checkpoint_text_folders(&run->folders, &options->checkpoint, err) < 0) ||
         opt_output_open(&run->output, options->out, err) < 0 ||
-        (!options->records && tokenizer_open(&run->tokenizer, run->folder, err) < 0))
+        (!options->records && tokenizer_open(&run->tokenizer, run->folders.tokenizer, err) < 0))
         return -1;
     if ((options->records || options->decode ? copy_records(run, err) : encode(run, err)) < 0) {
         output_flush(run->output, NULL); /* the rows before the fault are good */
@@ -223,7 +224,7 @@ int main(int argc, char **argv)
     output_close(run.output);
     tokenizer_close(run.tokenizer);
     buffer_free(&run.line);
-    free(run.folder);
+    text_folders_release(&run.folders);
     opt_prompt_free(&options.prompt);
     return status < 0 ? cli_report(&err) : status;
 }

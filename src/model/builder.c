@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/alloc.h"
 
@@ -23,8 +22,7 @@ void builder_name(char out[TENSOR_NAME_SIZE], const struct builder *builder, con
     if (builder->layer != PLAN_NONE)
         length = snprintf(out, TENSOR_NAME_SIZE, "%s.%d.", builder->shape->family->modules->layers,
                           builder->layer);
-    snprintf(out + length, (size_t)(TENSOR_NAME_SIZE - length), "%.*s%s%s",
-             module ? (int)strcspn(module, "|") : 0, module ? module : "",
+    snprintf(out + length, (size_t)(TENSOR_NAME_SIZE - length), "%s%s%s", module ? module : "",
              module && name ? "." : "", name ? name : "");
 }
 

@@ -5,7 +5,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/alloc.h"
 
@@ -30,8 +29,7 @@ struct experts {
 
 static void name_piece(char out[TENSOR_NAME_SIZE], const struct experts *experts, int index)
 {
-    snprintf(out, TENSOR_NAME_SIZE, "%.*s.%d.%s", (int)strcspn(experts->module, "|"),
-             experts->module, index / experts->n_pieces,
+    snprintf(out, TENSOR_NAME_SIZE, "%s.%d.%s", experts->module, index / experts->n_pieces,
              halves[experts->half].pieces[index % experts->n_pieces]);
 }
 

@@ -222,3 +222,44 @@ const char *checkpoint_folder_of(const struct checkpoint_folders *folders, const
     return folders->adapter && folder_has(folders->adapter, name) ? folders->adapter
                                                                   : folders->base;
 }
+
+static bool has_template(const char *folder)
+{
+    const struct json_options options = {.nonfinite_as_null = true, .skip_bom = true};
+    char *path = path_join(folder, "tokenizer_config.json");
+    struct json *config = NULL;
+    bool found = folder_has(folder, "chat_template.jinja") ||
+                 folder_has(folder, "additional_chat_templates") ||
+                 folder_has(folder, "chat_template.json");
+
+    /* One that cannot be read counts, so that it is reported. */
+    if (!found && folder_has(folder, "tokenizer_config.json"))
+        found = json_parse_file(&config, path, MAX_CONFIG_BYTES, &options, NULL) < 0 ||
+                !json_is_absent(json_get(config, "chat_template"));
+    json_free(config);
+    free(path);
+    return found;
+}
+
+int text_folders_locate(struct text_folders *out, const struct checkpoint_folders *checkpoint,
+                        const char *chosen, struct error *err)
+{
+    if (chosen) {
+        if (model_locate(&out->tokenizer, chosen, err) < 0)
+            return -1;
+        out->template = xstrdup(out->tokenizer);
+        return 0;
+    }
+
+    bool has_own = checkpoint->adapter && has_template(checkpoint->adapter);
+
+    out->tokenizer = xstrdup(checkpoint_folder_of(checkpoint, CHECKPOINT_TOKENIZER));
+    out->template = xstrdup(has_own ? checkpoint->adapter : checkpoint->base);
+    return 0;
+}
+
+void text_folders_release(struct text_folders *folders)
+{
+    free(folders->tokenizer);
+    free(folders->template);
+}

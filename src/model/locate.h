@@ -29,6 +29,17 @@ void checkpoint_release(struct checkpoint_folders *folders);
 /* The adapter's folder if it has the file NAME, or else the base's. */
 const char *checkpoint_folder_of(const struct checkpoint_folders *folders, const char *name);
 
+/* Where the tokenizer and the chat template are; an adapter may have either without the other. */
+struct text_folders {
+    char *tokenizer, *template;
+};
+
+/* Both are the folder CHOSEN, unless that is NULL; then CHECKPOINT must not be. OUT starts zeroed,
+ * and needs releasing either way. */
+int text_folders_locate(struct text_folders *out, const struct checkpoint_folders *checkpoint,
+                        const char *chosen, struct error *err);
+void text_folders_release(struct text_folders *folders);
+
 /* Reads the JSON object in the file NAME. */
 int folder_read_config(struct json **out, const char *folder, const char *name, struct error *err);
 

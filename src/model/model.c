@@ -78,18 +78,23 @@ static void warn_of_adapters(struct model *model)
 {
     const struct catalog *catalog = &model->adapter->catalog;
     const char *base = model->folders.base;
+    const char *adapter = model->adapter->folder;
     const char *first = NULL;
     size_t n_unused = 0;
 
-    if (folder_has(base, ADAPTER_CONFIG) && !is_one_folder(base, model->folders.adapter))
+    if (folder_has(base, ADAPTER_CONFIG) && !is_one_folder(base, adapter))
         model_warn(model, "%s: the adapter in this folder is not applied, since %s is", base,
-                   model->folders.adapter);
+                   adapter);
+    if (!folder_has(adapter, CHECKPOINT_TOKENIZER) &&
+        (folder_has(adapter, "tokenizer.model") || folder_has(adapter, "vocab.json")))
+        model_warn(model, "%s: its tokenizer is not used, since it has no " CHECKPOINT_TOKENIZER,
+                   adapter);
     for (size_t i = 0; i < catalog->n_entries; i++)
         if (!catalog->entries[i].used && n_unused++ == 0)
             first = catalog->entries[i].weight->tensor->name;
     if (first)
         model_warn(model, "%s: passing over %zu tensors that the text model does not use: %s%s",
-                   model->folders.adapter, n_unused, first, n_unused > 1 ? " and others" : "");
+                   adapter, n_unused, first, n_unused > 1 ? " and others" : "");
 }
 
 static void collect_warnings(struct model *model)

@@ -72,12 +72,9 @@ static int open_all(struct runtime *runtime, struct error *err)
     const struct runtime_options *options = &runtime->options;
 
     if (open_model(runtime, options->checkpoint, options->adapter, err) < 0 ||
-        model_locate(&runtime->tokenizer_folder,
-                     options->tokenizer
-                         ? options->tokenizer
-                         : checkpoint_folder_of(&runtime->models[0]->folders, CHECKPOINT_TOKENIZER),
-                     err) < 0 ||
-        tokenizer_open(&runtime->tokenizer, runtime->tokenizer_folder, err) < 0)
+        text_folders_locate(&runtime->folders, &runtime->models[0]->folders, options->tokenizer,
+                            err) < 0 ||
+        tokenizer_open(&runtime->tokenizer, runtime->folders.tokenizer, err) < 0)
         return -1;
     runtime->engine = options->engine;
     for (int i = 0; i < options->engine.n_stages; i++) {
@@ -288,7 +285,7 @@ void runtime_close(struct runtime *runtime)
     }
     lock_close(runtime->lock);
     tokenizer_close(runtime->tokenizer);
-    free(runtime->tokenizer_folder);
+    text_folders_release(&runtime->folders);
     free(runtime->files);
     free(runtime->numerics);
     free(runtime);

@@ -38,7 +38,7 @@ struct runtime_options {
 
 struct runtime {
     struct runtime_options options; /* with the device resolved by runtime_load */
-    char *tokenizer_folder;
+    struct text_folders folders;
     struct tokenizer *tokenizer;
     int n_models;
     struct model *models[RUNTIME_MAX_MODELS]; /* the model, then the draft models */

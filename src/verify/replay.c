@@ -270,8 +270,9 @@ static int open_all(struct replay *replay, const char *path, struct error *err)
         return error_prefix(err, "%s: is not from this checkpoint",
                             result_reader_name(replay->reader));
     }
+    request_options.chat.template_folder = runtime->folders.template;
     if (request_source_open(&replay->source, &request_options, runtime->tokenizer,
-                            runtime->tokenizer_folder, err) < 0)
+                            runtime->folders.tokenizer, err) < 0)
         return -1;
     return runtime_load(runtime, job->params.max_seq_len, job->n_top, err);
 }

@@ -58,8 +58,9 @@ static int read_prompts(struct verification *run, struct error *err)
         options.input.sources = builtin_prompts;
         options.input.n_sources = BUILTIN_N_PROMPTS;
     }
+    options.chat.template_folder = run->runtime->folders.template;
     if (request_source_open(&source, &options, run->runtime->tokenizer,
-                            run->runtime->tokenizer_folder, err) < 0)
+                            run->runtime->folders.tokenizer, err) < 0)
         return -1;
     while ((result = request_source_next(&request, source, err)) > 0 &&
            (result = take_prompt(run, request, err)) == 0)
