@@ -76,10 +76,10 @@ END
         'better.options = --temperature 1'
     make -j
     has_line results/report.md $'| better | gsm8k | | |\n| same | | | gsm8k |'
-    # Bonett and Price's interval, for 9 and 1 of 12 and for no flip; the normal one, of 0, 0.5 ... 5.5.
+    # Bonett and Price's interval, for 9 and 1 of 12 and for no flip; Student's, of 0, 0.5 ... 5.5.
     has_line results/report.md '| right | +66.7 points (+19.0 to +95.3) | better | 12 | 9 | 1 |'
     has_line results/report.md '| right | +0.0 points (-19.8 to +19.8) | unclear | 12 | 0 | 0 |'
-    has_line results/report.md '| length | +2.750 (+1.730 to +3.770) | better | 12 | 11 | 0 |'
+    has_line results/report.md '| length | +2.750 (+1.605 to +3.895) | better | 12 | 11 | 0 |'
     has_line results/report.md '| 2, 3, 4, 5, 6, 7, 8, 9, ... | 0 | [read](./better/gsm8k/flips.html) |'
 
     assert_equal "$(jq -c 'select(.index == 10) | [.input, .answers[], .baseline_answers[]]' \
@@ -104,6 +104,11 @@ compare() {
     assert_equal "$(compare '{index: 0, errors: 1, metrics: {}}, {index: (1, 2, 3), errors: 0, metrics: {acc: true}}' \
         '{index: (0, 1), errors: 0, metrics: {acc: true}}, {index: 2, errors: 0, metrics: {acc: null}}' means \
         '[(.differences.acc | .n, .value, .gained, .lost), .flips[].index]')" '[2,-0.5,0,1,0]'
+}
+
+@test "a few records get the wide interval of Student's tables" {
+    assert_equal "$(align_jq "$(<"$SHARE/compare.jq") [t95(1, 5, 6, 10, 30, 1000) * 1000 | round]")" \
+        '[12706,2571,2447,2228,2042,1962]'
 }
 
 @test "a lower perplexity is better, and its difference is paired too" {
@@ -131,6 +136,15 @@ compare() {
     echo 'if .index == 0 then {} else {score: .sample} end' >check.jq
     assert_equal "$(runs_again)" ''
     assert_equal "$(jq -c '[.unparsed, (.metrics.score | .n, .value * 3)]' results/scores.jsonl)" '[2,3,1]'
+}
+
+@test "where the template opens the thinking, an answer that never ends it is empty, also to a grader" {
+    echo '{{ messages[0].content }}<think>' >thinks.jinja
+    makefile 'OPTIONS += --chat --chat-template thinks.jinja --limit 3' \
+        "gsm8k.grader = jq -c '{length: (.text | length)}'"
+    make
+    jq -se 'any(.text | length > 0)' results/a/gsm8k/results.jsonl
+    assert_equal "$(jq -c '[.empty, .metrics.length.value]' results/scores.jsonl)" '[3,0]'
 }
 
 @test "a grader that fails, or leaves rows out, gives no score" {

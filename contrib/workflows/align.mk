@@ -111,16 +111,17 @@ endef
 
 # Preparing reads all the weights, so a run whose keys stand is spared it.  No key covers a template
 # that a kind names, or a file that was removed.
+align_prepared = $(addprefix $(align_run)/,requests.jsonl receipt.json results.key)
 align_kinds_with_templates := $(shell grep -ls -e --chat-template ./*.jq)
 align_unsure = $(or $(filter $(align_kinds_with_templates),$(call align_module,$2)), \
-	$(filter-out $(wildcard $3),$3))
+	$(filter-out $(wildcard $(align_prepared)),$(align_prepared)))
 
 # The markers are secondary, so that other DEVICES alone do not put a finished run out of date.
 define align_run_rules
 $(align_run)/prepared: $(align_folder)/options.key $(RESULTS)/$2.options.key $(align_prompts).jsonl \
-		$(if $(call align_unsure,$1,$2,$(align_run)/requests.jsonl $(align_run)/results.key),align-always)
+		$(if $(align_unsure),align-always)
 	@$(align_step) prepare $$@ $(align_prompts) '$(DEVICES)' $$(call align_options,$1,$2)
-$(align_run)/requests.jsonl $(align_run)/results.key: $(align_run)/prepared ;
+$(align_prepared): $(align_run)/prepared ;
 
 .SECONDARY: $(align_markers)
 $(align_markers): $(align_run)/shard-%-of-$(words $(DEVICES)).done: $(align_run)/results.key

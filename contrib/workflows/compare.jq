@@ -16,6 +16,18 @@ def numbers_of($name): map(map(number($name)) | select(.[0] and .[1]));
 
 ## Differences, as estimates with a 95% interval
 
+# What z95 becomes in Student's t with $df degrees of freedom: from 6 on, by Fisher's series.
+def t95($df):
+    [12.7062, 4.3027, 3.1824, 2.7764, 2.5706][$df - 1]
+    // z95 + (2.37227 + (2.82250 + (2.55585 + 1.58953 / $df) / $df) / $df) / $df;
+
+def t_interval($value; $stderr; $n):
+    if $n < 2 then normal_interval($value; null)
+    else (t95($n - 1) * $stderr) as $half
+        | {$value, $stderr, low: ($value - $half), high: ($value + $half)}
+    end
+    + {$n};
+
 # From a list of [x, y, the baseline's x, its y], the difference in f(sum of x / sum of y), with the
 # delta method's error.  A mean is the case in which every y is 1, and f is the identity.
 def ratio_difference(f; slope):
@@ -23,9 +35,9 @@ def ratio_difference(f; slope):
     | [range(4) as $i | map(.[$i]) | add] as [$x, $y, $base_x, $base_y]
     | [$x / $y, $base_x / $base_y] as [$r, $base_r]
     | [($r | slope) / $y, ($base_r | slope) / $base_y] as [$weight, $base_weight]
-    | (map($weight * (.[0] - $r * .[1]) - $base_weight * (.[2] - $base_r * .[3]) | . * .) | add) as $sum
-    | normal_interval(($r | f) - ($base_r | f); if $n > 1 then $sum * $n / ($n - 1) | sqrt else null end)
-      + {$n};
+    | map($weight * (.[0] - $r * .[1]) - $base_weight * (.[2] - $base_r * .[3]))
+    | (map(. * .) | add) as $sum
+    | t_interval(($r | f) - ($base_r | f); $sum * $n / ([$n - 1, 1] | max) | sqrt; $n);
 
 # Bonett and Price's interval for paired answers that are right or wrong.  It adds one flip each
 # way, and so has a width when nothing flipped.
@@ -57,7 +69,7 @@ def metric_names($scores): first($scores[].metrics | keys_unsorted | select(. !=
 # up from the grades has no interval.
 def paired_differences($scores):
     . as $pairs
-    | ([select($scores[0].metrics.bits_per_byte) | perplexity_differences][0] // {}) as $perplexities
+    | [select($scores[0].metrics.bits_per_byte) | perplexity_differences][0] as $perplexities
     | [metric_names($scores)[] as $name
        | {($name): (if any($pairs[][]; .metrics | has($name))
                     then $pairs | numbers_of($name) | select(length > 0) | mean_difference

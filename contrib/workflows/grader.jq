@@ -18,7 +18,8 @@ def item_metrics($lines):
         [$all[][$name] | values] as $values
         | ($values | map(if . == true then 1 else . // 0 end) | add) as $sum
         | .[$name] = $sum / ($values | length) * (($answers | length) / $n)
-        | if $n > 1 and ($lines | length) == ($answers | length) and all($values[]; type == "boolean")
+        | if $n > 1 and ($lines | length) == ($answers | length)
+             and all($values[]; type == "boolean")
           then . + ([(10, 100 | select(. < $n)), $n
                      | {"\($name) pass@\(.)": pass_at_k($n; $sum; .)}] | add)
           else .
@@ -36,7 +37,8 @@ def grade_with($lines):
 # either name their records by `index`, or follow those rows one for one.
 def grades($lines; $n_answers):
     if all($lines[]; type == "object" and has("index")) then
-        ($lines | group_by(.index) | map({key: "\(.[0].index)", value: .}) | from_entries) as $by_index
+        ($lines | group_by(.index) | map({key: "\(.[0].index)", value: .}) | from_entries)
+            as $by_index
         | items(inputs) | grade_with($by_index["\(.index)"] // [])
     elif ($lines | length) == $n_answers then
         foreach items(inputs) as $item ([0, 0]; [.[1], .[1] + ($item | answers | length)];

@@ -123,8 +123,9 @@ update_requests() {
     local key
 
     key=$(requests_key)
-    [[ -f $folder/requests.jsonl && -f $folder/requests.key && $(<"$folder/requests.key") == "$key" ]] &&
+    if [[ -f $folder/requests.jsonl ]] && holds "$folder/requests.key" "$key"; then
         return
+    fi
     announce tokenize "$folder/requests.jsonl"
     rm -f "$folder/requests.key"
     align-tokenize "${of_model[@]}" "${of_requests[@]}" --allow-errors -o "$folder/requests.jsonl" \

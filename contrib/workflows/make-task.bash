@@ -143,7 +143,7 @@ answers() {
     grep -Ev '^\{"row_type":"(receipt|summary|error)"' "$folder/results.jsonl" || true
 }
 
-# A grader is spared the thinking.  Without a chat, rows reach it as they are: jq would round long ids.
+# A grader is spared the thinking.  Other rows reach it untouched, since jq would round long ids.
 grader_input() {
     if [[ $chat == true ]]; then
         answers | kind_jq 'inputs | if .text then .text |= after_thinking else . end'

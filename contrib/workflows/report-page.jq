@@ -6,20 +6,24 @@ h1 { font-size: 1.5rem } h2 { font-size: 1.15rem; margin: 2rem 0 .5rem }
 p { max-width: 48rem; color: #555 } img { max-width: 100% }
 .table { overflow: auto; max-height: 85vh; width: fit-content; max-width: 100% }
 table { border-spacing: 0; font-variant-numeric: tabular-nums }
-th, td { padding: .3rem .8rem; text-align: left; border-bottom: 1px solid #ddd; white-space: nowrap }
+th, td { padding: .3rem .8rem; text-align: left; white-space: nowrap }
+th, td, details { border-bottom: 1px solid #ddd }
 th { position: sticky; top: 0; z-index: 1; background: #f2f2f2 }
-th:first-child { left: 0; z-index: 2 } td:first-child { position: sticky; left: 0; background: white }
+th:first-child { left: 0; z-index: 2 }
+td:first-child { position: sticky; left: 0; background: white }
 .better { color: #00694a; font-weight: 600 } .worse { color: #b03e00; font-weight: 600 }
 .unclear { color: #666 } .better, .worse, .unclear { white-space: normal }
-details { border-top: 1px solid #ddd; padding: .4rem 0 } summary { cursor: pointer }
-.sides { display: grid; grid-template-columns: 1fr 1fr; gap: 1rem } h3 { font-size: 1rem; margin: .5rem 0 0 }
-pre { white-space: pre-wrap; overflow-wrap: anywhere; background: #f6f6f6; padding: .6rem; margin: .4rem 0 }
+details { padding: .4rem 0 } summary { cursor: pointer }
+.sides { display: grid; grid-template-columns: 1fr 1fr; gap: 1rem }
+h3 { font-size: 1rem; margin: .5rem 0 0 }
+pre { white-space: pre-wrap; overflow-wrap: anywhere; background: #f6f6f6; padding: .6rem }
 ";
 
 def page($title; body):
     "<!DOCTYPE html>", "<html lang=\"en\">", "<meta charset=\"utf-8\">",
     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">",
-    @html "<title>\($title)</title>", "<style>\(style)</style>", @html "<h1>\($title)</h1>", body, "</html>";
+    @html "<title>\($title)</title>", "<style>\(style)</style>",
+    @html "<h1>\($title)</h1>", body, "</html>";
 
 ## report.html, from report.jq's `sections`
 
@@ -61,10 +65,12 @@ def html_side($name; $value; $answers):
 def flips_page($name; $baseline; $task):
     def list($title):
         "<h2>\($title): \(length)</h2>",
-        (.[] | @html "<details><summary><b>\(.index)</b> \(gist)</summary><pre>\(.input | plain)</pre>",
+        (.[] | @html "<details><summary><b>\(.index)</b> \(gist)</summary>",
+               @html "<pre>\(.input | plain)</pre>",
                "<div class=\"sides\">", html_side($baseline; .baseline; .baseline_answers),
                html_side($name; .value; .answers), "</div></details>");
     page("\($name) against \($baseline) on \($task)";
-        (.[0] | values | @html "<p>The records whose \(.metric) differs. Open one to read both answers.</p>"),
+        (.[0] | values
+         | @html "<p>The records whose \(.metric) differs. Open one to read both answers.</p>"),
         (map(select(.value > .baseline)) | list("Gained")),
         (map(select(.value < .baseline)) | list("Lost")));

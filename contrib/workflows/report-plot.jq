@@ -1,7 +1,8 @@
 # From report.jq's `grid` to a gnuplot script, or to nothing if there is no metric to draw.  If two
-# checkpoints are steps of one run, it draws scores against the step; else a bar for each checkpoint.
+# checkpoints are steps of one run, it draws scores against the step; else a bar for each of them.
 #
-# All is inside one function, since jq 1.8.2 miscompiles the others of a module that a module includes.
+# All is inside one function, since in a module that another module includes, jq 1.8.2 miscompiles
+# calls between functions.
 
 def plot:
     def text: "'" + (split("'") | join("''") | split("\n") | join(" ")) + "'";
@@ -17,7 +18,8 @@ def plot:
 
     # The colours are Okabe and Ito's.
     def preamble($width; $height):
-        "set terminal svg size \($width),\($height) font 'sans-serif,12' noenhanced background 'white'",
+        "set terminal svg size \($width),\($height) font 'sans-serif,12' noenhanced "
+            + "background 'white'",
         (["0072b2", "d55e00", "009e73", "cc79a7", "e69f00", "56b4e9"] | to_entries[]
          | "set style line \(.key + 1) linecolor '#\(.value)' linewidth 1.5 "
            + "pointtype \([7, 5, 9, 13, 11, 15][.key]) pointsize 0.7"),
@@ -72,7 +74,8 @@ def plot:
     def series:
         [.rows | to_entries | group_by(.value | if .step then [.run] else .name end)
          | sort_by(.[0].key)[]
-         | {title: (.[0].value | if .step | not then .name elif .run == "" then "steps" else .run end),
+         | {title: (.[0].value
+                    | if .step | not then .name elif .run == "" then "steps" else .run end),
             steps: (map({key: "\(.key)", value: .value.step}) | from_entries)}]
         | to_entries | map(.value + {style: (.key % 6 + 1)});
 
@@ -81,17 +84,22 @@ def plot:
         else "lines linestyle \(.style) dashtype 2"
         end;
 
+    # A series with those of a column's $points that are its own.
+    def with_points($points):
+        .steps as $steps
+        | .points = ([$points[] | select("\(.row)" | in($steps)) | .step = $steps["\(.row)"]]
+                     | sort_by(.step));
+
+    # A level runs between the two $ends.
+    def point_lines($ends):
+        if .step then "\(.step) \(.value) \(.low) \(.high)" else "\($ends[]) \(.value)" end;
+
     def curve_panel($series; $ends):
         "set title \("\(.task) \(.metric)\(if .is_share then " (%)" else "" end)" | text)",
         "set yrange \([.] | value_range)",
-        (.points as $points
-         | $series | map(.steps as $steps
-                         | .points = [$points[] | select("\(.row)" | in($steps)) | .step = $steps["\(.row)"]]
-                         | select(.points != []))
+        (.points as $points | $series | map(with_points($points) | select(.points != []))
          | "plot " + (map("'-' with \(stroke("yerrorlines")) notitle") | join(", ")),
-           (.[] | (.points | sort_by(.step)[]
-                   | if .step then "\(.step) \(.value) \(.low) \(.high)" else "\($ends[]) \(.value)" end),
-                  "e"));
+           (.[] | (.points[] | point_lines($ends)), "e"));
 
     # One plot without points, across the top of the picture.
     def legend($share):
@@ -111,7 +119,8 @@ def plot:
           "set grid ytics linecolor '#dddddd' linetype 1",
           "set multiplot; set size \(1 / $across),\(300 / $height)",
           (to_entries[]
-           | "set origin \(.key % $across / $across),\(($down - 1 - (.key / $across | floor)) * 300 / $height)",
+           | ($down - 1 - (.key / $across | floor)) as $rows_below
+           | "set origin \(.key % $across / $across),\($rows_below * 300 / $height)",
              (.value | curve_panel($series; [$steps | min, max]))),
           ($series | legend($legend / $height)), "unset multiplot";
 

@@ -25,7 +25,8 @@ def columns:
     [groups(.task)[]
      | .[0].task as $task
      | map(.metrics | to_entries[]) | groups(.key) | to_entries[]
-     | {$task, metric: .value[0].key, is_share: all(.value[]; .value.is_share), leads: (.key == 0)}];
+     | {$task, metric: .value[0].key, is_share: all(.value[]; .value.is_share),
+        leads: (.key == 0)}];
 
 # {step, run} of a checkpoint, or nothing.  Names that differ only in their numbers are one run.
 def training_step:
@@ -58,7 +59,8 @@ def grid:
 
 def fixed($places):
     (fabs * pow(10; $places) | round | tostring) as $digits
-    | ($places + 1 - ($digits | length) | if . > 0 then "0" * . + $digits else $digits end) as $padded
+    | ($places + 1 - ($digits | length)) as $n_zeros
+    | (if $n_zeros > 0 then "0" * $n_zeros + $digits else $digits end) as $padded
     | (if . < 0 and $digits != "0" then "-" else "" end)
       + $padded[:-$places] + "." + $padded[-$places:];
 
@@ -93,16 +95,18 @@ def scores_section:
      rows: [["Checkpoint", (.columns[] | {text: "\(.task) \(.metric)"}), "Fingerprint", "Gates"],
             (.rows[] | [{text: .name}, (.estimates[] | estimate_text(.; "%")),
                         {text: .fingerprint[:12], code: true}, (.gates | gates_text)])],
-     notes: ["Intervals are 95%. Gates are cache, batch and reference; one word stands for all three."]};
+     notes: ["Intervals are 95%. "
+             + "Gates are cache, batch and reference; one word stands for all three."]};
 
 def counts_section:
     {title: "Answers",
      rows: [["Checkpoint", "Task", "Records", "Rows", "Cut off", "Errors", "Empty", "Unparsed"],
             (.[] | [{text: (.checkpoint, .task)},
-                    (.items, .rows, .cut_off, .errors, .empty, .unparsed | . // "n/a" | tostring)])],
-     notes: ["Answers cut off at the length limit are graded as they stand. Error rows count as wrong;",
-             "a perplexity leaves them out. An empty answer has no text outside its thinking; in an",
-             "unparsed one the grader found no answer."]};
+                    (.items, .rows, .cut_off, .errors, .empty, .unparsed
+                     | . // "n/a" | tostring)])],
+     notes: ["Answers cut off at the length limit are graded as they stand. Error rows count as",
+             "wrong; a perplexity leaves them out. An empty answer has no text outside its",
+             "thinking; in an unparsed one the grader found no answer."]};
 
 def verdict:
     (if .lower_is_better then ["worse", "better"] else ["better", "worse"] end) as [$up, $down]
@@ -136,7 +140,8 @@ def differences_section:
             (.[] | .column.is_share as $is_share
              | [{text: (.name, .column.task, .column.metric)},
                 (.difference | scaled($is_share) | estimate_text(signed; " points")),
-                {text: .verdict, verdict}, (.difference | .n, .gained, .lost | . // "" | tostring)])],
+                {text: .verdict, verdict},
+                (.difference | .n, .gained, .lost | . // "" | tostring)])],
      notes: ["The checkpoint less the baseline, record by record, on the records that both have.",
              "Gained and lost count the records on which it scores higher and lower."]};
 
@@ -148,7 +153,8 @@ def flips_section:
        rows: [["Checkpoint", "Task", "Gained", "Lost", "Answers"],
               (.[] | .difference as {$gained, $lost} | .score
                | [{text: (.checkpoint, .task)}, (.first_gained | indexes($gained)),
-                  (.first_lost | indexes($lost)), {text: "read", link: [.folder, .task, "flips.html"]}])],
+                  (.first_lost | indexes($lost)),
+                  {text: "read", link: [.folder, .task, "flips.html"]}])],
        notes: ["By their index in the data, from 0."]};
 
 def sections:
@@ -165,7 +171,8 @@ def markdown_text: gsub("(?<c>[\\\\`*<>|&~\\[\\]]|(?<![[:alnum:]])_|_(?![[:alnum
 # Padded to read as plain text too.  Names recur, and gsub is slow, so each is quoted once.
 def markdown_table:
     def line: "| \(join(" | ")) |";
-    ([.[][] | objects | .text] | unique | map({key: ., value: markdown_text}) | from_entries) as $quoted
+    ([.[][] | objects | .text] | unique | map({key: ., value: markdown_text}) | from_entries)
+        as $quoted
     | map(map(if type == "string" then .
               elif .code then "`\(.text)`"
               elif .link then "[\(.text)](./\(.link | map(@uri) | join("/")))"
@@ -180,6 +187,7 @@ def markdown_table:
 def markdown:
     sections | length as $n | to_entries[]
     | (select(.key > 0) | ""),
-      (.value | (select($n > 2) | "## \(.title | markdown_text)", ""), (.rows | markdown_table), "", .notes[]);
+      (.value | (select($n > 2) | "## \(.title | markdown_text)", ""),
+                (.rows | markdown_table), "", .notes[]);
 
 def gnuplot: grid | plot;

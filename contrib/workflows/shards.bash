@@ -15,7 +15,8 @@ fail() {
 # result_keys FILE...: a line for each completion or score, which two rows share if one can stand
 # for the other.  Not by jq, which would stop at a torn line.
 result_keys() {
-    local row='^\{"row_type":"[a-z]+",("index":[0-9]+,"sample":[0-9]+),"rid":"[^"]*"(,"request":"[^"]*")'
+    local place='("index":[0-9]+,"sample":[0-9]+)' request='(,"request":"[^"]*")'
+    local row='^\{"row_type":"[a-z]+",'$place',"rid":"[^"]*"'$request
 
     { LC_ALL=C grep -Eahos -e "$row" -- "$@" || true; } | sed -E "s/$row/\1\2/"
 }
