@@ -159,3 +159,20 @@ compare() {
     refuses 'wrote no line for index 3' "jq 'select(.index != 3) | {index, a: 1}'"
     refuses 'wrote true, and no object' 'jq true'
 }
+
+@test "adapters are compared with their base, and a changed base runs them again" {
+    mv a llama
+    mkdir run
+    cp -r "$ALIGN_SRCDIR/tests/fixtures/tuned/lora-qv" run/checkpoint-10
+    cp -r "$ALIGN_SRCDIR/tests/fixtures/tuned/lora" run/checkpoint-20
+    makefile 'CHECKPOINTS = run/checkpoint-10 run/checkpoint-20' 'BASELINE = llama' 'TASKS = hellaswag'
+    make -j
+    align-generate -q -c llama --adapter run/checkpoint-20 --device cpu --score \
+        results/hellaswag.prompts.jsonl -o single.jsonl
+    same_results results/run--checkpoint-20/hellaswag/results.jsonl single.jsonl
+    assert_equal "$(jq -sc '[(map(.fingerprint) | unique | length), .[].baseline]' results/scores.jsonl)" \
+        '[3,null,"llama","llama"]'
+
+    flip_byte llama/model.safetensors $(($(stat -c %s llama/model.safetensors) - 2))
+    assert_equal "$(runs_again BASELINE= CHECKPOINTS=run/checkpoint-10)" run--checkpoint-10/hellaswag
+}
