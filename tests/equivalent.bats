@@ -32,7 +32,7 @@ $18 <- **Final answer:** she makes $18 on 9 eggs.
 5 or 6 <- The answer is 5 or 6.
 $10.50 <- It went from $5 to $10.50.
 3 <- That leaves 10-3
--3/4 <- So x = -3/4 m^2.
+-3/4 <- So x = -3/4 m^2, not m^{3}.
 $2\sqrt{3}$ <- After 2 steps, $2\sqrt{3}$ is the value of $x$.
 \(1\) and \(2\) <- The roots are \(1\) and \(2\).
 null <- I do not know.

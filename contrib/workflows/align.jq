@@ -88,7 +88,8 @@ def few_shot_messages($examples; question; answer):
 
 ## Items
 
-def is_result: .row_type | . == "completion" or . == "score" or . == "error";
+def is_result:
+    .row_type | . == "completion" or . == "score" or . == "classification" or . == "error";
 
 # The rows of each record, as {index, input, rows}.  A record that failed as a whole gets its error
 # row once for each sample that the receipt asks for, so that it weighs as much as the others.
@@ -179,11 +180,12 @@ def reading:
         | {tokens: .} + [(parse::tree | {tree: ., value: value::of_tree(math_prime)})?][0]
     end;
 
+# 3:4 is three quarters, but 4:30 is not 2:15.
 def same_reading($gold; $answer):
     compare::same_words($gold.tokens; $answer.tokens) as $same_words
     | if $same_words != null then $same_words
       elif $gold.tokens == $answer.tokens then $gold.tokens != []
-      else $gold.value and $answer.value
+      else $gold.value and $answer.value and any($gold, $answer; .tokens | index([":"]) | not)
            and compare::same_value($gold.value; $answer.value; math_prime)
            and compare::same_units($gold.tree; $answer.tree)
       end;

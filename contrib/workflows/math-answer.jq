@@ -31,10 +31,12 @@ def boxed(braced):
 # The answer of a solution without a box: the first number that ends a line after GSM8K's "####",
 # else what follows the last "answer is", else the last number or formula; else null.
 def stated:
+    # With its sign, dollar sign, denominator and percent sign; but no exponent.
     def number:
-        "(?:(?<![\\w)])[-−])?(?:\\\\?\\$-?)?(?:\\\\d?frac\\{[0-9]+\\}\\{[0-9]+\\}|(?<![\\w^])"
-        + "(?:[0-9]{1,3}(?:,[0-9]{3})++(?![0-9])|[0-9]++|(?<!\\.)(?=\\.[0-9]))(?:\\.[0-9]++)?"
-        + "(?:(?: [0-9]++)?/[0-9]++)?%?)";
+        "(?:[0-9]{1,3}(?:,[0-9]{3})++(?![0-9])|[0-9]++|(?<!\\.)(?=\\.[0-9]))(?:\\.[0-9]++)?"
+            as $digits
+        | "(?:(?<![\\w)])[-−])?(?:\\\\?\\$-?)?(?:\\\\d?frac\\{[0-9]+\\}\\{[0-9]+\\}"
+          + "|(?<![\\w^])(?<!\\^\\{)\($digits)(?:(?: [0-9]++)?/[0-9]++)?%?)";
     # A dollar sign before a digit may be money, so its partner must follow no space.
     def formula:
         "(?:\\\\.|[^$\\n\\\\])++" as $inline

@@ -14,12 +14,12 @@ def same_value($gold; $answer; $prime):
                and (is_near(1e-6) or ($is_finite | not))
           else $is_finite and is_near(1e-12)
           end;
-    # A decimal of six places or more, and five digits, may be rounded from what needs more.
+    # A decimal of six places or more, and four digits, may be rounded from what needs more.
     def is_rounded:
         ($answer.digits // "" | split(".")[1] | length) as $places
         | $gold.samples as [{re: $exact, $im}, $other]
         | $places >= 6 and $other == null and $im == 0 and $gold.digits == null
-          and ($exact | fabs) >= pow(10; 4 - $places) and ($exact * 1e6 | . - round | fabs) > 1e-4
+          and ($exact | fabs) >= pow(10; 3 - $places) and ($exact * 1e6 | . - round | fabs) > 1e-4
           and ($exact - $answer.samples[0].re | fabs)
               <= pow(10; 0 - $places) / 2 + 1e-15 * ($exact | fabs);
     # 5% is both 0.05 and 5.

@@ -21,9 +21,10 @@ def tokens:
     def text: "\\\\(?:text[a-z]*|mbox|math(?:rm|it|sf)|operatorname)\\s*";
     def ordinal: "\(text)\\{(?:st|nd|rd|th)\\}";
     def layout:
-        "\\\\(?:left|right|[bB]igg?[lr]?|displaystyle|q?quad|boldsymbol|(?:math)?bf|rm)"
-        + "(?![a-zA-Z])(?:\\.(?![0-9]))?|\\\\[ ,;:!()\\[\\]]|[$~]"
-        + "|\\[[0-9.]+(?:pt|e[mx]|mm)\\]|\\^(?:\(ordinal)|\\{\(ordinal)\\})";
+        "\\\\(?:left|right|[bB]igg?[lr]?|displaystyle|q?quad|boldsymbol|(?:math)?bf|rm"
+        + "|underline|color\\{\\w+\\})(?![a-zA-Z])(?:\\.(?![0-9]))?|\\\\[ ,;:!()\\[\\]]|[$~]"
+        + "|\\[[0-9.]+(?:pt|e[mx]|mm)\\]|\\A\\s*\\\\approx"
+        + "|\\^(?:\(ordinal)|\\{\(ordinal)\\})|(?:(?<=1)st|(?<=2)nd|(?<=3)rd|(?<=[0-9])th)\\b";
     # Where there are brackets, (12,102) is a pair.  2e-1 is a difference, and 2e-01 a number.
     def number:
         if test("(?<!\\\\)[(\\[]|\\\\\\{|\\\\langle") then "" else "|," end
@@ -50,7 +51,7 @@ def tokens:
     def letter_tokens($is_text):
         def is_run: explode | max - min == length - 1 and length == (unique | length);
         if test("^(?:pi|sqrt|sin|cos|tan|cot|csc|ln|log|exp)$") then "\\" + .
-        elif test("^(?:not|plus|minus|half|halves|(?:third|fourth|fifth|tenth|hundredth)s?)$")
+        elif test("^(?:not|most|least|plus|minus|half|halves|(?:third|fourth|fifth|tenth)s?)$")
         then .
         elif length > 3 and (is_run | not) or length > 1 and $is_text
              or test("^(?:[cmk]m|kg|ft|lbs?|oz|mph|min|sec|sq|[yY]es|[nN]o|[oO]dd)$")
@@ -110,7 +111,7 @@ def tree:
         | if type == "object"
           then if .number and ($last | is_in([")", "}", "\\pi"]) | not) then 0 else 5 end
           elif is_in(["=", "\\approx", "\\in", "\\ne", "<", ">", "\\le", "\\ge"]) then 1
-          elif . == "\\cup" then 2
+          elif is_in(["\\cup", "\\over", ":"]) then 2
           elif is_in(["+", "-", "\\pm", "\\mp"]) then 3
           elif . == "*" or . == "/" or is_function then 4
           elif is_in(["(", "[", "{", "\\frac", "\\binom", "\\sqrt", "\\begin"]) or is_symbol then 5
@@ -217,5 +218,14 @@ def tree:
 
         primary | suffixes | operators;
 
-    {rest: .} | separated(","; expression(1))
-    | if .rest == [] then {op: "list", args: .tree} else error("unexpected \(next)") end;
+    def whole:
+        {rest: .} | separated(","; expression(1))
+        | if .rest == [] then {op: "list", args: .tree} else error("unexpected \(next)") end;
+    # Whatever cannot be read before the last "=" passes for a name, as in \angle A = 30.
+    def with_name:
+        (indices(["="]) | last) as $at
+        | if $at and all(.[:$at][]; . != ",") then [{letter: (.[:$at] | tojson)}] + .[$at:]
+          else .
+          end;
+
+    [whole?][0] // (with_name | whole);

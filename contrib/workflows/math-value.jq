@@ -92,7 +92,7 @@ def of_tree($prime):
         | if $op == "+" then plus($b)
           elif $op == "-" then plus($b | negative)
           elif $op == "*" or $op == "beside" then times($b)
-          elif $op == "/" then over($b)
+          elif $op == "/" or $op == ":" or $op == "\\over" then over($b)
           elif $op == "negate" then negative
           elif $op == "^" then power($b)
           elif $op == "root" then . as $index | $b | root($index)
@@ -199,6 +199,7 @@ def of_tree($prime):
     def is_relation: .op | IN("=", "\\approx", "\\in", "\\ne", "<", ">", "\\le", "\\ge");
     def collection($op):
         if ($op == "()" or $op == "[]") and length == 1 then .[0]
+        elif $op == "[]" and length > 2 then {shape: "()", items: .}
         elif $op == "matrix" and all(.items | length == 1) then {shape: $op, items: map(.items[0])}
         elif $op == "\\cup"
         then {shape: "union", items: map(if .shape == "union" then .items[] else . end)}
