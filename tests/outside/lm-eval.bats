@@ -4,7 +4,7 @@
 load ../helpers
 load ../checkpoints
 
-HARNESS=(lm_eval torch transformers accelerate pip)
+HARNESS=(lm_eval torch transformers accelerate peft pip)
 
 # A virtual environment that holds only the backend, and sees the packages of $PYTHON.
 install_backend() {
@@ -27,15 +27,18 @@ runs() {
     echo "no-bos $all --model_args pretrained=penalized,add_bos_token=False,$1"
     echo "forced-bos $all --model_args pretrained=bare,add_bos_token=True,$1"
     echo "bare $all --model_args pretrained=bare,$1"
-    echo "prefix $all --model_args pretrained=llama,prefix_token_id=4,think_end_token=66,$1"
+    echo "prefix $all --model_args pretrained=llama,prefix_token_id=4,$1"
     echo "picky $all --apply_chat_template --system_instruction 'Be brief.' --model_args" \
-        "pretrained=llama,tokenizer=picky,enable_thinking=False,think_end_token=^,$1"
+        "pretrained=llama,tokenizer=picky,enable_thinking=False,$1"
+    echo "adapted $all --model_args pretrained=full,peft=lora,$1"
 }
 
 sampled_runs() {
     local model='--device cpu --model_args pretrained=llama'
     echo "four --tasks sampled --limit 4 $model"
     echo "two --tasks stopped,sampled --limit 2 $model,n_slots=1,no_prefix_cache=true"
+    echo "two-devices --tasks answer,stopped,ending,rolling,sampled --limit 6 --device cpu,cpu" \
+        "--model_args pretrained=llama,kv_dtype=f32,dtype=auto"
     echo "reseeded --tasks sampled --limit 2 $model,seed=1"
 }
 
@@ -62,6 +65,10 @@ setup_file() {
     write_documents
 
     copy_checkpoint llama llama
+    cp -R "$FIXTURES/tuned/lora" lora
+    # Under peft=, hf would cut the embeddings down to a smaller tokenizer.
+    copy_checkpoint llama full
+    edit_json full/tokenizer.json '.model.vocab += ([range(317; 321) | {"pad\(.)": .}] | add)'
     copy_checkpoint qwen2 penalized
     echo '{"repetition_penalty": 1.5, "eos_token_id": [2, 4]}' >penalized/generation_config.json
     copy_checkpoint gpt2 bare
@@ -128,10 +135,43 @@ $1"
     agree forced-bos
 }
 
-@test "they agree on another prefix token, the end of thinking, and a template without system" {
+@test "they agree on another prefix token, and a template without system" {
     agree prefix
     agree picky
     assert_contains "$(jq -r .arguments.gen_args_0.arg_0 align/picky/answer.jsonl)" 'False<s><|im_start|>user'
+}
+
+@test "they agree under an adapter, which can also stand for its base" {
+    agree adapted
+    backend "
+request = Instance('loglikelihood', {}, ('a', 'b'), 0)
+both, adapter, base = (make('quiet=true,pretrained=' + name).loglikelihood([request])
+                       for name in ('llama,peft=lora', 'lora', 'llama'))
+assert both == adapter != base"
+}
+
+@test "two devices give the results of one" {
+    for task in answer stopped ending rolling; do
+        cmp align/{plain,two-devices}/$task.jsonl
+    done
+    jq -e '.config.align_receipts | length == 6' align/two-devices/results.json
+    backend "assert len(make('pretrained=llama,device=cpu,data_parallel_size=3').shards) == 3"
+}
+
+@test "no stop string fires before the end of thinking, given as text or as an id" {
+    backend "
+def generate(arguments, *until):
+    request = Instance('generate_until', {}, ('a', {'until': list(until), 'max_gen_toks': 48}), 0)
+    return make('pretrained=llama,device=cpu,quiet=true' + arguments).generate_until([request])[0]
+text = generate('')
+end, stop = next((end, stop) for end in text for stop in text
+                 if end.isascii() and end.isalpha() and stop.isalnum() and stop in text.split(end)[0]
+                 and stop in text.split(end)[-1][2:] and stop not in text.split(end)[-1][:2])
+right = text.split(end)[-1].lstrip().split(stop)[0]
+token, = make('pretrained=llama').tok_encode(end, False)
+assert generate(f',think_end_token={end}', stop) == right
+assert generate(f',think_end_token={token}', stop) == right
+assert make('pretrained=llama,think_end_token=<|im_start|>').think_end_token == 3"
 }
 
 @test "repeats differ, and depend on the seed but not on --limit, slots or other tasks" {
@@ -168,12 +208,14 @@ attempt('pretrained=llama', num_beams=4)
 attempt('pretrained=llama,max_length=256')
 attempt('pretrained=llama,kv_dtype=f8')
 attempt('pretrained=llama', top_p=7)
+attempt('pretrained=llama,peft=llama')
 attempt('pretrained=no/such')"
     assert_contains "$output" 'no model_args dtype'
     assert_contains "$output" 'no generation_kwargs num_beams'
     assert_contains "$output" 'max_length=256 leaves no room'
     assert_contains "$output" 'align-generate ended with status 64'
     assert_contains "$output" 'refused a request (bad_params)'
+    assert_contains "$output" 'llama is neither a folder with adapter_config.json'
     assert_contains "$output" 'no/such is neither a folder'
 }
 

@@ -4,25 +4,43 @@ import json
 from pathlib import Path
 from typing import Any
 
+ADAPTER_CONFIG = "adapter_config.json"
 
-def locate(name: str, revision: str | None, needed: str) -> Path:
-    """The folder NAME, or that of ORG/NAME in the hub cache, which must hold the file NEEDED."""
-    if (Path(name) / needed).is_file():
-        return Path(name)
-    if not Path(name).exists() and name.count("/") == 1 and name[0] not in "./":
-        from huggingface_hub import try_to_load_from_cache
 
-        cached = try_to_load_from_cache(name, needed, revision=revision)
-        if isinstance(cached, str):
-            return Path(cached).parent
+def locate(name: str, revision: str | None, *needed: str) -> Path:
+    """The folder NAME, or that of ORG/NAME in the hub cache, which must hold a NEEDED file."""
+    for file in needed:
+        if (Path(name) / file).is_file():
+            return Path(name)
+        if not Path(name).exists() and name.count("/") <= 1 and name[0] not in "./":
+            from huggingface_hub import try_to_load_from_cache
+
+            cached = try_to_load_from_cache(name, file, revision=revision)
+            if isinstance(cached, str):
+                return Path(cached).parent
     raise FileNotFoundError(
-        f"{name} is neither a folder with a {needed} nor in the hub cache; "
+        f"{name} is neither a folder with {needed[0]} nor in the hub cache; "
         "align downloads nothing, so fetch it first"
     )
 
 
 def read_json(path: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def base_and_adapter(
+    pretrained: str, revision: str | None, peft: str | None
+) -> tuple[Path, Path | None]:
+    """Their folders.  PRETRAINED may be an adapter itself, which names its base."""
+    folder = locate(pretrained, revision, "config.json", ADAPTER_CONFIG)
+    if peft:
+        return folder, locate(peft, None, ADAPTER_CONFIG)
+    config = read_json(folder / ADAPTER_CONFIG)
+    if not config or any(folder.glob("model.safetensors*")):
+        return folder, None
+    if not (base := config.get("base_model_name_or_path")):
+        raise ValueError(f"{pretrained} names no base; give pretrained=BASE,peft={pretrained}")
+    return locate(base, config.get("revision"), "config.json"), folder
 
 
 def context_length(folder: Path) -> int:

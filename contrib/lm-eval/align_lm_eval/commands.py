@@ -4,8 +4,11 @@ import json
 import shutil
 import subprocess
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from queue import SimpleQueue
 from typing import Any
 
 Row = dict[str, Any]
@@ -64,22 +67,36 @@ class Tokenize:
         return row[key]
 
 
-def generate(options: Sequence[str], records: Iterable[Row]) -> Iterator[Row]:
-    """Yields the rows of one align-generate as they come.  An error row ends the run."""
-    # From a file, unlike a pipe, the command can tell how much time is left.
-    with tempfile.NamedTemporaryFile(prefix="align-lm-eval-") as file:
+def read_lines(process: "subprocess.Popen[bytes]", lines: "SimpleQueue[bytes | int]") -> None:
+    """Queues the lines of a process, and then its exit status."""
+    assert process.stdout
+    with process.stdout:
+        for line in process.stdout:
+            lines.put(line)
+    lines.put(process.wait())
+
+
+def generate(shards: Sequence[Sequence[str]], records: Iterable[Row]) -> Iterator[Row]:
+    """Runs an align-generate with each list of options, and yields their rows as they come.
+    An error row ends them all."""
+    lines: SimpleQueue[bytes | int] = SimpleQueue()
+    with ExitStack() as stack:
+        # From a file, unlike a pipe, the command can tell how much time is left.
+        file = stack.enter_context(tempfile.NamedTemporaryFile(prefix="align-lm-eval-"))
         file.writelines(map(encode, records))
         file.flush()
-        process = subprocess.Popen(
-            command_line("align-generate", [*options, file.name]), stdout=subprocess.PIPE
-        )
-        assert process.stdout
-        try:
-            for row in map(json.loads, process.stdout):
+        for options in shards:
+            command = command_line("align-generate", [*options, file.name])
+            process = subprocess.Popen(command, stdout=subprocess.PIPE)
+            reader = threading.Thread(target=read_lines, args=(process, lines))
+            reader.start()
+            stack.callback(reader.join)
+            stack.callback(process.terminate)
+        for _ in shards:
+            while isinstance(line := lines.get(), bytes):
+                row = json.loads(line)
                 if row["row_type"] == "error":
                     raise AlignError(f"align-generate refused a request ({row['code']}); see above")
                 yield row
-            if process.wait() != 0:
-                raise AlignError(f"align-generate ended with status {process.wait()}; see above")
-        finally:
-            stop(process)
+            if line != 0:
+                raise AlignError(f"align-generate ended with status {line}; see above")

@@ -38,7 +38,9 @@ class AlignLM(TemplateLM):
         self,
         pretrained: str,
         revision: str | None = None,
+        peft: str | None = None,
         tokenizer: str | None = None,
+        dtype: str = "auto",
         max_length: int | None = None,
         add_bos_token: bool | None = None,
         prefix_token_id: int | None = None,
@@ -47,6 +49,7 @@ class AlignLM(TemplateLM):
         chat_template_args: dict[str, Any] | None = None,
         seed: int = 0,
         device: str | None = None,
+        data_parallel_size: int | None = None,
         # The harness passes these to every backend.  None of them can change a result.
         batch_size: int | str | None = None,
         max_batch_size: int | None = None,
@@ -55,14 +58,18 @@ class AlignLM(TemplateLM):
     ) -> None:
         super().__init__()
         revision = None if revision is None else str(revision)
-        folder = checkpoint.locate(str(pretrained), revision, "config.json")
-        self.tokenizer_folder = checkpoint.locate(
-            str(tokenizer or pretrained), None if tokenizer else revision, "tokenizer.json"
+        folder, adapter = checkpoint.base_and_adapter(
+            str(pretrained), revision, str(peft) if peft else None
         )
+        own = adapter if adapter and (adapter / "tokenizer.json").is_file() else folder
+        self.tokenizer_folder = checkpoint.locate(str(tokenizer or own), None, "tokenizer.json")
+        self.template_folder = self.tokenizer_folder
+        if adapter and not tokenizer and checkpoint.chat_template(adapter):
+            self.template_folder = adapter
         self.max_length = int(max_length or checkpoint.context_length(folder))
         self.add_bos_token = add_bos_token
         self.custom_prefix_token_id = prefix_token_id
-        self.think_end_token = think_end_token
+        self.given_think_end = think_end_token
         self.seed = seed
         self.receipts: list[Row] = []
 
@@ -74,14 +81,18 @@ class AlignLM(TemplateLM):
             for key, value in self.template_variables.items()
         ]
 
-        source = f"--tokenizer={self.tokenizer_folder}"
-        self.flags = [f"--checkpoint={folder}", source, f"--max-seq-len={self.max_length}"]
-        self.flags += options.run_flags(device, run_options)
-        self.encoder = Tokenize(source)
-        self.bare_encoder = Tokenize(source, "--no-special-tokens")
-        self.decoder = Tokenize(source, "--decode")
-        self.renderer = Tokenize(source, *variables)
-        self.continuing_renderer = Tokenize(source, *variables, "--continue-final-message")
+        source = [f"--checkpoint={folder}"]
+        source += [f"--adapter={adapter}"] if adapter else []
+        source += [f"--tokenizer={self.tokenizer_folder}"] if tokenizer else []
+        self.flags = [*source, f"--max-seq-len={self.max_length}"]
+        self.flags += options.run_flags(dtype, run_options)
+        devices = options.devices_of(device, data_parallel_size)
+        self.shards = options.shard_flags(devices, run_options)
+        self.encoder = Tokenize(*source)
+        self.bare_encoder = Tokenize(*source, "--no-special-tokens")
+        self.decoder = Tokenize(*source, "--decode")
+        self.renderer = Tokenize(*source, *variables)
+        self.continuing_renderer = Tokenize(*source, *variables, "--continue-final-message")
 
     @cached_property
     def start_token_id(self) -> int:
@@ -115,6 +126,18 @@ class AlignLM(TemplateLM):
     def eot_text(self) -> str:
         return self.spell(self.eot_token_id)
 
+    @cached_property
+    def think_end_token(self) -> str | int | None:
+        """An id also for digits, and for a special token, which the decoded text would not show."""
+        end = self.given_think_end
+        if not end or isinstance(end, int):
+            return end
+        if end.isdigit():
+            return int(end)
+        last = self.bare_encoder.get({"prompt": end}, "prompt_ids")[-1]
+        is_hidden = not self.decoder.get({"token_ids": [last]}, "text")
+        return last if is_hidden and self.spell(last) == end else end
+
     def tok_encode(
         self, string: str, add_special_tokens: bool | None = None, **kwargs: Any
     ) -> list[int]:
@@ -138,7 +161,7 @@ class AlignLM(TemplateLM):
     def chat_template(self, chat_template: bool | str = False) -> str:
         if isinstance(chat_template, str) and chat_template != "default":
             raise ValueError(f"align applies the default chat template, not {chat_template!r}")
-        return checkpoint.chat_template(self.tokenizer_folder)
+        return checkpoint.chat_template(self.template_folder)
 
     def apply_chat_template(
         self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True
@@ -158,7 +181,7 @@ class AlignLM(TemplateLM):
     def run(self, flag: str, records: list[Row]) -> Iterator[Row]:
         if not records:
             return
-        for row in generate([*self.flags, flag], records):
+        for row in generate([[*self.flags, *shard, flag] for shard in self.shards], records):
             if row["row_type"] == "receipt":
                 self.receipts.append(row)
             elif row["row_type"] != "summary":
@@ -188,12 +211,12 @@ class AlignLM(TemplateLM):
             {"prompt_ids": context, "continuation_ids": continuation}
             for context, (_, _, continuation) in zip(contexts, requests, strict=True)
         ]
-        results = []
+        results = {}
         for row in self.run("--score", records):
-            results.append((float(row["logprob"]), row["is_greedy"]))
+            results[row["index"]] = result = float(row["logprob"]), row["is_greedy"]
             if texts := requests[row["index"]][0]:
-                self.cache_hook.add_partial("loglikelihood", texts, results[-1])
-        return results
+                self.cache_hook.add_partial("loglikelihood", texts, result)
+        return [results[index] for index in range(len(records))]
 
     def loglikelihood_rolling(
         self, requests: list[Instance], disable_tqdm: bool = False
@@ -221,8 +244,11 @@ class AlignLM(TemplateLM):
             [self.tok_encode(requests[group[0]].args[0]) for group in groups],
             [self.max_length - each["max_new_tokens"] for each in params],
         )
+        # A model that thinks runs to its end of text, and text_of cuts what follows the thinking.
+        stops = {} if self.think_end_token is None else {"stop": [self.eot_text]}
         records = [
-            {"prompt_ids": ids, "params": each} for ids, each in zip(contexts, params, strict=True)
+            {"prompt_ids": ids, "params": each | stops}
+            for ids, each in zip(contexts, params, strict=True)
         ]
         texts = [""] * len(requests)
         for row in self.run("--generation-config", records):

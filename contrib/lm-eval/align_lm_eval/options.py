@@ -1,5 +1,6 @@
 """The harness's arguments in align's spelling.  What align cannot do is refused by name."""
 
+import os
 from typing import Any
 
 # The options of align-generate that leave the requests as the harness made them.
@@ -25,11 +26,41 @@ PARAMS = {
 }
 
 
-def run_flags(device: str | None, model_args: dict[str, Any]) -> list[str]:
+def devices_of(device: str | None, data_parallel_size: int | None) -> list[str]:
+    """A device for each shard."""
+    # The harness says cuda:0 when the user said nothing.
+    devices = ["auto"] if device in (None, "cuda:0") else str(device).replace(",", " ").split()
+    count = len(devices) if data_parallel_size is None else int(data_parallel_size)
+    if count == len(devices) > 0:
+        return devices
+    if count > 1 and devices in (["cpu"], ["auto"], ["cuda"]):
+        return ["cpu" if devices == ["cpu"] else f"cuda:{i}" for i in range(count)]
+    raise ValueError(f"device={device} does not give the {count} devices of data_parallel_size")
+
+
+def shard_flags(devices: list[str], model_args: dict[str, Any]) -> list[list[str]]:
+    """What sets the shards apart.  Those on the CPU divide its cores."""
+    if len(devices) == 1:
+        return [[f"--device={devices[0]}"]]
+    kinds = {device.partition(":")[0] for device in devices}
+    if len(kinds) > 1 and model_args.get("numerics") != "exact":
+        raise ValueError("devices of several kinds give the same results only with numerics=exact")
+    shards = [[f"--device={each}", f"--shard={i}/{len(devices)}"] for i, each in enumerate(devices)]
+    for device, flags in zip(devices, shards, strict=True):
+        if device == "cpu" and "threads" not in model_args:
+            flags.append(f"--threads={len(os.sched_getaffinity(0)) // devices.count('cpu') or 1}")
+    return shards
+
+
+def run_flags(dtype: str, model_args: dict[str, Any]) -> list[str]:
+    if dtype != "auto":
+        raise ValueError(
+            f"align takes no model_args dtype={dtype}, only dtype=auto: the weights stay as they "
+            "are stored; see numerics and kv_dtype in align-lm-eval(7)"
+        )
     if unknown := sorted(model_args.keys() - RUN_OPTIONS):
         raise ValueError(f"align takes no model_args {', '.join(unknown)}; see align-lm-eval(7)")
-    # The harness says cuda:0 when the user said nothing.
-    flags = [f"--device={'auto' if device in (None, 'cuda:0') else device}"]
+    flags = []
     for name, value in model_args.items():
         flag = "--" + name.replace("_", "-")
         if value is True:
