@@ -11,6 +11,7 @@ CANNOT_RUN=(
     'pip install|fetch-model|contrib/quickstart' 'downloads'
     '(-c |--checkpoint[ =])[A-Za-z][^ /]*/[^ /]+( |$)' 'needs a model of the hub'
     'lm_eval |align-reference|contrib/bench/' 'needs Python'
+    '[$](ADAPTER|BASE|RM)' 'is run by post-training.bats'
     '\./configure|make (check|install)' 'builds align'
 )
 
@@ -134,7 +135,7 @@ run_examples() {
 @test "every page is installed, and names the package" {
     cd "$ALIGN_SRCDIR/man"
     for page in *.[1-8]; do
-        grep -qwF "man/$page" local.mk
+        grep -qwF "man/$page" local.mk ../tests/*.mk
         assert_equal "$page $(grep '^\.Os' "$page")" "$page .Os align"
     done
 }
