@@ -171,6 +171,7 @@ fingerprint_of() {
     adapter_refused lora '.layer_replication = [[0, 2], [1, 2]]' layer_replication
     adapter_refused lora '.use_qalora = true' use_qalora
     adapter_refused lora '.alpha_pattern = {"(": 2}' alpha_pattern "no regular expression"
+    adapter_refused lora '.alpha_pattern = {"(.*.*)*[01]": 2}' "takes too long"
     adapter_refused lora '.r = 0' "r must be"
     adapter_refused lora '.modules_to_save = "norm"' modules_to_save
 }

@@ -132,7 +132,7 @@ static void scale_part(struct matrix_part *part, double scale)
 static int take_factors(struct lora *out, struct adapter *adapter, const char *module,
                         const char *path, const struct lora_spec *spec, struct error *err)
 {
-    const struct adapter_config *config = &adapter->config;
+    struct adapter_config *config = &adapter->config;
     bool embeds = spec->kind == LORA_EMBEDDINGS;
     int rank = adapter_config_rank(config, path);
     int n_ranks = rank * (spec->kind == LORA_STACK ? spec->n_experts : 1);
@@ -213,7 +213,7 @@ static int find_stack(struct lora *out, struct adapter *adapter, const struct lo
 
 /* Whether a module of a layer must have LoRA. Experts are modules only in transformers 4, so a
  * target such as up_proj need not mean them. */
-static bool is_called_for(const struct adapter *adapter, const struct lora_spec *spec)
+static bool is_called_for(struct adapter *adapter, const struct lora_spec *spec)
 {
     char path[3 * TENSOR_NAME_SIZE];
 
@@ -222,16 +222,14 @@ static bool is_called_for(const struct adapter *adapter, const struct lora_spec 
            adapter_config_targets(&adapter->config, path);
 }
 
-int adapter_find_lora(struct lora *out, struct adapter *adapter, const struct lora_spec *spec,
-                      struct error *err)
+static int find_single(struct lora *out, struct adapter *adapter, const struct lora_spec *spec,
+                       struct error *err)
 {
-    const struct adapter_config *config = &adapter->config;
+    struct adapter_config *config = &adapter->config;
     const char *suffix = spec->kind == LORA_EMBEDDINGS ? ".lora_embedding_A" : DOWN;
     const struct catalog_entry *down = catalog_find(&adapter->catalog, spec->module, suffix);
     char tensor[3 * TENSOR_NAME_SIZE];
 
-    if (spec->kind == LORA_STACK)
-        return find_stack(out, adapter, spec, err);
     if (!down)
         return is_called_for(adapter, spec) ? fail_missing(adapter, spec->module, DOWN, err) : 0;
 
@@ -246,6 +244,19 @@ int adapter_find_lora(struct lora *out, struct adapter *adapter, const struct lo
                             "is of a module that " ADAPTER_CONFIG
                             " does not target, so peft would pass over it");
     return take_factors(out, adapter, spec->module, path, spec, err);
+}
+
+int adapter_find_lora(struct lora *out, struct adapter *adapter, const struct lora_spec *spec,
+                      struct error *err)
+{
+    int result = spec->kind == LORA_STACK ? find_stack(out, adapter, spec, err)
+                                          : find_single(out, adapter, spec, err);
+
+    if (adapter->config.gave_up)
+        return error_set(err, STATUS_DATA,
+                         "%s/" ADAPTER_CONFIG ": a regular expression takes too long on %s",
+                         adapter->folder, spec->module);
+    return result;
 }
 
 static int compare_tokens(const void *left, const void *right)
@@ -280,9 +291,10 @@ int adapter_find_tokens(struct trained_tokens *out, struct adapter *adapter,
     const struct catalog_entry *entry = catalog_find(&adapter->catalog, spec->module, TOKENS);
     const char *path = entry ? path_of(adapter, entry, ".token_adapter") : spec->module;
     const struct json *ids = adapter_config_tokens(&adapter->config, path);
+    bool is_main = strcmp(spec->module, adapter->catalog.family->modules->embeddings) == 0;
 
-    /* A bare list is for the embeddings. */
-    if (json_count(ids) == 0 || (!entry && strcmp(spec->module, FORWARD_HEAD) == 0))
+    /* A bare list is for the embeddings alone. */
+    if (json_count(ids) == 0 || (!entry && !is_main))
         return 0;
     if (take(&out->rows, adapter, spec->module, TOKENS, (int)ids->count, spec->n_in, err) < 0)
         return -1;

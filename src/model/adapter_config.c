@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "model/fields.h"
 
+#define MATCH_LIMIT "(*LIMIT_MATCH=1000000)" /* names are short, so only a runaway gets so far */
 #define MAX_ALPHA 1e9
 #define PLAIN_LORA "only plain LoRA and DoRA are"
 
@@ -74,7 +75,7 @@ static enum adapter_task read_task(struct fields *fields)
 static void add_pattern(struct adapter_patterns *patterns, struct fields *fields, const char *key,
                         const char *expression, bool any_start, double value)
 {
-    char *whole = xasprintf("%s(?:%s)", any_start ? "(?:.*\\.)?" : "", expression);
+    char *whole = xasprintf(MATCH_LIMIT "%s(?:%s)", any_start ? "(?:.*\\.)?" : "", expression);
     PCRE2_SIZE offset = 0;
     int fault = 0;
     pcre2_code *code = pcre2_compile((PCRE2_SPTR)whole, PCRE2_ZERO_TERMINATED,
@@ -157,7 +158,8 @@ void adapter_config_release(struct adapter_config *config)
 }
 
 /* The first that matches NAME, or NULL. */
-static const struct adapter_pattern *find_pattern(const struct adapter_patterns *patterns,
+static const struct adapter_pattern *find_pattern(struct adapter_config *config,
+                                                  const struct adapter_patterns *patterns,
                                                   const char *name)
 {
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
@@ -165,24 +167,28 @@ static const struct adapter_pattern *find_pattern(const struct adapter_patterns 
 
     if (!match)
         alloc_failed();
-    for (size_t i = 0; i < patterns->count && !found; i++)
-        if (pcre2_match(patterns->list[i].code, (PCRE2_SPTR)name, PCRE2_ZERO_TERMINATED, 0, 0,
-                        match, NULL) >= 0)
+    for (size_t i = 0; i < patterns->count && !found && !config->gave_up; i++) {
+        int result = pcre2_match(patterns->list[i].code, (PCRE2_SPTR)name, PCRE2_ZERO_TERMINATED, 0,
+                                 0, match, NULL);
+
+        if (result >= 0)
             found = &patterns->list[i];
+        config->gave_up = result < 0 && result != PCRE2_ERROR_NOMATCH;
+    }
     pcre2_match_data_free(match);
     return found;
 }
 
-int adapter_config_rank(const struct adapter_config *config, const char *module)
+int adapter_config_rank(struct adapter_config *config, const char *module)
 {
-    const struct adapter_pattern *pattern = find_pattern(&config->ranks, module);
+    const struct adapter_pattern *pattern = find_pattern(config, &config->ranks, module);
 
     return pattern ? (int)pattern->value : config->rank;
 }
 
-double adapter_config_scale(const struct adapter_config *config, const char *module)
+double adapter_config_scale(struct adapter_config *config, const char *module)
 {
-    const struct adapter_pattern *pattern = find_pattern(&config->alphas, module);
+    const struct adapter_pattern *pattern = find_pattern(config, &config->alphas, module);
     double rank = adapter_config_rank(config, module);
 
     return (pattern ? pattern->value : config->alpha) / (config->use_rslora ? sqrt(rank) : rank);
@@ -226,16 +232,16 @@ bool adapter_config_names_targets(const struct adapter_config *config)
     return !json_is_absent(targets) && !json_string_is(targets, "all-linear");
 }
 
-bool adapter_config_targets(const struct adapter_config *config, const char *module)
+bool adapter_config_targets(struct adapter_config *config, const char *module)
 {
     const struct json *target = find_listed(config, "target_modules", module);
 
-    if (find_pattern(&config->exclusions, module) ||
+    if (find_pattern(config, &config->exclusions, module) ||
         find_listed(config, "exclude_modules", module) || adapter_config_saves(config, module))
         return false;
     if (target)
         return strcmp(target->text, module) == 0 || is_transformed(config, module);
-    return find_pattern(&config->targets, module) != NULL;
+    return find_pattern(config, &config->targets, module) != NULL;
 }
 
 bool adapter_config_targets_tensor(const struct adapter_config *config, const char *name)

@@ -29,6 +29,9 @@ struct adapter_config {
     bool use_rslora, use_dora, lora_bias;
     struct adapter_patterns ranks, alphas;
     struct adapter_patterns targets, exclusions; /* where those are not lists */
+
+    /* Set once a regular expression has taken too long. The answers below then mean nothing. */
+    bool gave_up;
 };
 
 /* Borrows JSON. Refuses by name what is not plain LoRA or DoRA, or needs another base than the one
@@ -36,14 +39,14 @@ struct adapter_config {
 int adapter_config_read(struct adapter_config *out, const struct json *json, struct error *err);
 void adapter_config_release(struct adapter_config *config);
 
-int adapter_config_rank(const struct adapter_config *config, const char *module);
+int adapter_config_rank(struct adapter_config *config, const char *module);
 
 /* What the product of B and A is multiplied by. */
-double adapter_config_scale(const struct adapter_config *config, const char *module);
+double adapter_config_scale(struct adapter_config *config, const char *module);
 
 /* Whether the config says which modules have LoRA, and whether MODULE, of a layer, is one. */
 bool adapter_config_names_targets(const struct adapter_config *config);
-bool adapter_config_targets(const struct adapter_config *config, const char *module);
+bool adapter_config_targets(struct adapter_config *config, const char *module);
 
 /* Whether target_parameters has the tensor NAME, and whether modules_to_save has its module. */
 bool adapter_config_targets_tensor(const struct adapter_config *config, const char *name);
