@@ -106,6 +106,12 @@ compare() {
         '[(.differences.acc | .n, .value, .gained, .lost), .flips[].index]')" '[2,-0.5,0,1,0]'
 }
 
+@test "a flipped choice shows each choice's log-probability, and a failure its code" {
+    assert_equal "$(align_jq "$(<"$SHARE/compare.jq") {input: {choices: [\"x\", \"y\"]},
+        rows: [{sample: 0, code: \"bad\"}, {sample: 1, logprob: -2}]} | said")" \
+        '[{"error":"bad"},{"choice":"y","logprob":-2}]'
+}
+
 @test "a few records get the wide interval of Student's tables" {
     assert_equal "$(align_jq "$(<"$SHARE/compare.jq") [t95(1, 5, 6, 10, 30, 1000) * 1000 | round]")" \
         '[12706,2571,2447,2228,2042,1962]'

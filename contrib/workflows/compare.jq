@@ -94,9 +94,9 @@ def comparison($scores):
 
 # What an item says: each sample's text, or each choice with its log-probability.
 def said:
-    .input as $input
+    (.input | (objects | .choices | arrays) // []) as $choices
     | [.rows[] | .text // (.code | values | {error: .})
-                 // ({choice: $input.choices?[.sample]?, logprob, logits} | map_values(values))];
+                 // ({choice: $choices[.sample], logprob, logits} | map_values(values))];
 
 # The $flips with their records and both sides' answers, from the results of the checkpoint and then
 # the baseline in `inputs`.

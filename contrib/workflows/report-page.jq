@@ -71,6 +71,6 @@ def flips_page($name; $baseline; $task):
                html_side($name; .value; .answers), "</div></details>");
     page("\($name) against \($baseline) on \($task)";
         (.[0] | values
-         | @html "<p>The records whose \(.metric) differs. Open one to read both answers.</p>"),
+         | @html "<p>By the metric <b>\(.metric)</b>. Open a record to read both answers.</p>"),
         (map(select(.value > .baseline)) | list("Gained")),
         (map(select(.value < .baseline)) | list("Lost")));

@@ -95,8 +95,8 @@ def scores_section:
      rows: [["Checkpoint", (.columns[] | {text: "\(.task) \(.metric)"}), "Fingerprint", "Gates"],
             (.rows[] | [{text: .name}, (.estimates[] | estimate_text(.; "%")),
                         {text: .fingerprint[:12], code: true}, (.gates | gates_text)])],
-     notes: ["Intervals are 95%. "
-             + "Gates are cache, batch and reference; one word stands for all three."]};
+     notes: ["Intervals are 95%. Gates are the three checks of align-verify, which are PENDING",
+             "until it has been run on the checkpoint."]};
 
 def counts_section:
     {title: "Answers",
