@@ -95,6 +95,7 @@ load checkpoints
 
 @test "a key that transformers passes over in a family changes nothing" {
     config_agrees families/mixtral '. + {norm_topk_prob: false, mlp_only_layers: [0], n_group: 2}'
+    config_agrees families/gpt_neox '. + {num_key_value_heads: 1, head_dim: 8}'
     config_agrees families/gemma2 '.hidden_act = "gelu" | .hidden_activation = null'
 }
 

@@ -147,6 +147,10 @@ family_agrees() {
     family_agrees gemma4_moe '.top_k_experts = 3'
 }
 
+@test "gemma4_unified: the same text model in another wrapper" {
+    family_agrees gemma4_unified '.final_logit_softcapping = null'
+}
+
 @test "mixtral: experts saved as w1, w2 and w3" {
     family_agrees mixtral '.num_experts_per_tok = 1'
 }

@@ -78,10 +78,9 @@ static void read_heads(struct model_shape *shape, struct fields *fields)
     const struct family_keys *keys = shape->family->keys;
 
     shape->n_heads = fields_int(fields, keys->n_heads, 1, SHAPE_MAX_HEADS);
-    shape->n_kv_heads =
-        fields_int_or(fields, "num_key_value_heads", 1, SHAPE_MAX_HEADS, shape->n_heads);
+    shape->n_kv_heads = fields_int_or(fields, keys->n_kv_heads, 1, SHAPE_MAX_HEADS, shape->n_heads);
     shape->head_dim =
-        fields_int_or(fields, "head_dim", 1, SHAPE_MAX_HEAD_DIM, shape->width / shape->n_heads);
+        fields_int_or(fields, keys->head_dim, 1, SHAPE_MAX_HEAD_DIM, shape->width / shape->n_heads);
     if (shape->head_dim < 1 || shape->head_dim > SHAPE_MAX_HEAD_DIM)
         fields_fail(fields, "%s over %s makes heads of size %d; they must have 1 to %d",
                     keys->width, keys->n_heads, shape->head_dim, SHAPE_MAX_HEAD_DIM);

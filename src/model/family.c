@@ -10,18 +10,20 @@
 #define USUAL_SIZES                                                                                \
     .width = "hidden_size", .mlp_width = "intermediate_size", .n_layers = "num_hidden_layers",     \
     .n_heads = "num_attention_heads", .context_length = "max_position_embeddings"
-#define USUAL_ROPE .theta = "rope_theta", .rotary_share = "partial_rotary_factor"
+#define USUAL_HEADS                                                                                \
+    .n_kv_heads = "num_key_value_heads", .head_dim = "head_dim", .theta = "rope_theta",            \
+    .rotary_share = "partial_rotary_factor"
 
 static const struct family_keys llama_keys = {
     USUAL_SIZES,
-    USUAL_ROPE,
+    USUAL_HEADS,
     .epsilon = "rms_norm_eps",
     .activation = "hidden_act",
 };
 
 static const struct family_keys gemma_keys = {
     USUAL_SIZES,
-    USUAL_ROPE,
+    USUAL_HEADS,
     .epsilon = "rms_norm_eps",
     .activation = "hidden_activation",
 };
@@ -97,22 +99,17 @@ static const struct family_modules gpt2_modules = {
 };
 
 #define EXPERTS(width, ...)                                                                        \
-    .experts = &(const struct family_experts)                                                      \
-    {                                                                                              \
-        width, "num_experts_per_tok", "mlp.experts", __VA_ARGS__                                   \
-    }
+    .experts =                                                                                     \
+        (&(const struct family_experts){width, "num_experts_per_tok", "mlp.experts", __VA_ARGS__})
 
 #define ROTARY_TABLE "*rotary_emb.inv_freq"
 
 static const char *const plain_prefixes[] = {"model.", NULL};
 static const char *const plain_extras[] = {ROTARY_TABLE, NULL};
-static const char *const wrapped_extras[] = {ROTARY_TABLE,
-                                             "vision_tower.*",
-                                             "audio_tower.*",
-                                             "embed_vision.*",
-                                             "embed_audio.*",
-                                             "multi_modal_projector.*",
-                                             NULL};
+static const char *const wrapped_extras[] = {
+    ROTARY_TABLE,    "vision_tower.*",    "audio_tower.*",           "embed_vision.*",
+    "embed_audio.*", "vision_embedder.*", "multi_modal_projector.*", NULL,
+};
 
 #define PLAIN .prefixes = plain_prefixes, .extras = plain_extras
 #define WRAPPED(type) .wrapper = (type), .prefixes = plain_prefixes, .extras = wrapped_extras
@@ -133,6 +130,16 @@ static const char *const wrapped_extras[] = {ROTARY_TABLE,
 #define GEMMA_OPTIONS                                                                              \
     "'tie_word_embeddings': true, 'hidden_activation': 'gelu_pytorch_tanh', 'head_dim': 256, "     \
     "'num_attention_heads': 8, 'num_key_value_heads': 4, 'rms_norm_eps': 1e-6, "
+
+#define GEMMA4                                                                                     \
+    .full_period = 6, .ends_full = true, .rope_by_kind = true, .unscaled_scores = true,            \
+    .qk_norm = QK_NORM_HEADS, .value_norm = true, .layer_scalar = true, GEMMA
+#define GEMMA4_OPTIONS                                                                             \
+    GEMMA_OPTIONS                                                                                  \
+    "'final_logit_softcapping': null, 'use_bidirectional_attention': null, "                       \
+    "'global_head_dim': 512, 'per_layer_config': null, 'num_kv_shared_layers': 0, "                \
+    "'rope_parameters': {'sliding_attention': {'rope_theta': 10000}, 'full_attention': "           \
+    "{'rope_type': 'proportional', 'rope_theta': 1000000, 'partial_rotary_factor': 0.25}}, "
 
 #define GRANITE_OPTIONS                                                                            \
     "'embedding_multiplier': 1, 'residual_multiplier': 1, 'attention_multiplier': 1, "             \
@@ -277,26 +284,19 @@ static const struct family families[] = {
     },
     {
         "gemma4_text",
-        GEMMA,
+        GEMMA4,
         WRAPPED("gemma4"),
         .experts = &(const struct family_experts){"moe_intermediate_size", "top_k_experts",
                                                   "experts", "router.proj", .beside_mlp = true},
-        .options = GEMMA_OPTIONS
-        "'sliding_window': 512, 'final_logit_softcapping': null, "
-        "'global_head_dim': 512, 'per_layer_config': null, 'attention_k_eq_v': false, "
-        "'num_kv_shared_layers': 0, 'use_double_wide_mlp': false, "
-        "'hidden_size_per_layer_input': 256, 'vocab_size_per_layer_input': 262144, "
-        "'enable_moe_block': false, 'use_bidirectional_attention': null, "
-        "'rope_parameters': {'sliding_attention': {'rope_theta': 10000}, "
-        "'full_attention': {'rope_type': 'proportional', 'rope_theta': 1000000, "
-        "'partial_rotary_factor': 0.25}}",
-        .full_period = 6,
-        .ends_full = true,
-        .rope_by_kind = true,
-        .unscaled_scores = true,
-        .qk_norm = QK_NORM_HEADS,
-        .value_norm = true,
-        .layer_scalar = true,
+        .options = GEMMA4_OPTIONS "'sliding_window': 512, 'enable_moe_block': false, "
+                                  "'hidden_size_per_layer_input': 256, "
+                                  "'vocab_size_per_layer_input': 262144",
+    },
+    {
+        "gemma4_unified_text",
+        GEMMA4,
+        WRAPPED("gemma4_unified"),
+        .options = GEMMA4_OPTIONS "'sliding_window': 1024",
     },
     {
         "mixtral",

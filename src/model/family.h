@@ -29,7 +29,7 @@ enum qk_norm {
 /* The config's keys, where families differ. */
 struct family_keys {
     const char *width, *mlp_width, *n_layers, *n_heads, *context_length, *epsilon, *activation;
-    const char *theta, *rotary_share;
+    const char *n_kv_heads, *head_dim, *theta, *rotary_share; /* NULL for none */
 };
 
 /* An MLP has `gate_up`, or `gate` and `up`, or `up` alone. */

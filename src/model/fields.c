@@ -12,6 +12,9 @@ enum {
 
 const struct json *fields_get(const struct fields *fields, const char *key)
 {
+    if (!key)
+        return NULL;
+
     const struct json *value = json_get(fields->object, key);
     const struct json *usual = json_get(fields->options, key);
 

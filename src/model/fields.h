@@ -12,7 +12,7 @@ struct fields {
     const struct json *options; /* as struct family has them, or NULL */
 };
 
-/* The value of KEY, or where there is no such key its default, or NULL. */
+/* The value of KEY, or where there is no such key its default, or NULL. A NULL KEY is absent. */
 const struct json *fields_get(const struct fields *fields, const char *key);
 
 /* Whether KEY is among the options. */

@@ -192,12 +192,17 @@ int forward_build(struct plan *out, const struct model_shape *shape,
     return pass.builder.failed ? -1 : 0;
 }
 
-void forward_fit_length(struct plan *plan, const struct model_shape *shape, int max_seq_len)
+const char *forward_fit_length(struct plan *plan, const struct model_shape *shape, int max_seq_len)
 {
     struct rope rope = shape->rope;
 
     if (rope.kind != ROPE_LONG)
-        return;
+        return NULL;
     rope.is_long = max_seq_len > rope.original_context;
     rope_frequencies(plan->vectors[plan->rotations[0].frequencies].values, &rope);
+    if (!rope.is_long || max_seq_len < shape->context_length)
+        return NULL;
+    return "longrope uses its long factors for every sequence, where transformers would use the "
+           "short ones for a short batch; for those, lower --max-seq-len to the config's "
+           "original_max_position_embeddings";
 }

@@ -11,7 +11,7 @@ int forward_build(struct plan *out, const struct model_shape *shape,
                   const struct tensor_source *source, struct error *err);
 
 /* Makes PLAN suit sequences of up to MAX_SEQ_LEN tokens, and not of the whole context. Only the
- * frequencies of longrope depend on that. */
-void forward_fit_length(struct plan *plan, const struct model_shape *shape, int max_seq_len);
+ * frequencies of longrope depend on that. Returns a warning for the user, or NULL. */
+const char *forward_fit_length(struct plan *plan, const struct model_shape *shape, int max_seq_len);
 
 #endif

@@ -111,7 +111,7 @@ static void read_heads(struct layer *layer, struct fields *fields, const char *d
                        const char *count_key)
 {
     layer->head_dim = fields_int_or(fields, dim_key, 1, SHAPE_MAX_HEAD_DIM, 0);
-    layer->n_kv_heads = count_key ? fields_int_or(fields, count_key, 1, SHAPE_MAX_HEADS, 0) : 0;
+    layer->n_kv_heads = fields_int_or(fields, count_key, 1, SHAPE_MAX_HEADS, 0);
 }
 
 /* ENTRY is a member of per_layer_config, named by the index of its layer. */

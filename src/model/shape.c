@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 const struct layer *shape_find_layer(const struct model_shape *shape, enum layer_kind kind)
 {
@@ -10,6 +11,15 @@ const struct layer *shape_find_layer(const struct model_shape *shape, enum layer
         if (shape->layers[i].kind == kind)
             return &shape->layers[i];
     return NULL;
+}
+
+int shape_context(const struct model_shape *shape, int max_seq_len)
+{
+    const struct rope *rope = &shape->rope;
+    bool has_short_factors = rope->kind == ROPE_LONG && max_seq_len <= rope->original_context;
+
+    return has_short_factors ? MIN((int)rope->original_context, shape->context_length)
+                             : shape->context_length;
 }
 
 /* The layers that predict further tokens, and the keys and values of a layer that borrows them. */

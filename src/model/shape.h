@@ -89,6 +89,9 @@ static inline int shape_n_kv_heads(const struct model_shape *shape, const struct
 /* The first layer of that kind, or NULL. */
 const struct layer *shape_find_layer(const struct model_shape *shape, enum layer_kind kind);
 
+/* The longest sequence that a record may ask for, in a job with that MAX_SEQ_LEN. */
+int shape_context(const struct model_shape *shape, int max_seq_len);
+
 /* Whether a checkpoint may hold the tensor NAME though the forward pass does not use it. */
 bool shape_skips(const struct model_shape *shape, const char *name);
 
