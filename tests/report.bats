@@ -139,9 +139,10 @@ compare() {
     make
     assert_equal "$(wc -l <seen)" 6
 
-    echo 'if .index == 0 then {} else {score: .sample} end' >check.jq
+    echo 'if .index == 0 then {} else {score: .sample, n_prompt_tokens} end' >check.jq
     assert_equal "$(runs_again)" ''
-    assert_equal "$(jq -c '[.unparsed, (.metrics.score | .n, .value * 3)]' results/scores.jsonl)" '[2,3,1]'
+    assert_equal "$(jq -c '[.unparsed, (.metrics | length, (.score | .n, .value * 3))]' \
+        results/scores.jsonl)" '[2,2,3,1]'
 }
 
 @test "where the template opens the thinking, an answer that never ends it is empty, also to a grader" {

@@ -2,10 +2,11 @@
 
 def answers: .rows | map(select(.row_type != "error"));
 
-# The numbers and booleans of a line, but for those that it only copies from the row.
+# The numbers and booleans of a line.  Of one that repeats a row, those that $row does not have.
 def line_metrics($row):
     if type != "object" then error("the grader wrote \(tojson[:60]), and no object of metrics")
-    else (.metrics | objects) // with_entries(select(.value != $row[.key])) | del(.index, .sample)
+    else (.metrics | objects) // if has("row_type") then del(.[$row | keys[]]) else . end
+        | del(.index, .sample)
         | with_entries(select(.value | type == "number" or type == "boolean"))
     end;
 
@@ -13,7 +14,7 @@ def line_metrics($row):
 def item_metrics($lines):
     answers as $answers
     | (.rows | length) as $n
-    | [$lines | to_entries[] | $answers[.key] as $row | .value | line_metrics($row)] as $all
+    | ($lines | map(line_metrics($answers[0]))) as $all
     | reduce ($all | add | keys_unsorted[]) as $name ({};
         [$all[][$name] | values] as $values
         | ($values | map(if . == true then 1 else . // 0 end) | add) as $sum
@@ -27,10 +28,9 @@ def item_metrics($lines):
 
 def grade_with($lines):
     if $lines == [] and answers != [] then error("the grader wrote no line for index \(.index)")
-    else answers as $answers
+    else answers[0] as $row
         | graded(item_metrics($lines))
-        | .unparsed = ([$lines | to_entries[] | $answers[.key] as $row | .value
-                        | select(line_metrics($row) == {})] | length)
+        | .unparsed = ($lines | map(select(line_metrics($row // {}) == {})) | length)
     end;
 
 # The grades of the results in `inputs`, which hold $n_answers rows that are no errors.  The $lines
