@@ -82,3 +82,13 @@ include tests/cpu.mk
 include tests/cuda.mk
 include tests/engine.mk
 include tests/grammar.mk
+include tests/block.mk
+include tests/peers.mk
+include tests/blockgpu.mk
+include tests/gpuspeed.mk
+include tests/cards.mk
+include tests/samplers.mk
+include tests/drafts.mk
+include tests/replies.mk
+include tests/serve.mk
+include tests/adapters.mk

@@ -1,0 +1,1 @@
+# More tests, fixtures and pages: cards.
