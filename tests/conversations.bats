@@ -34,6 +34,8 @@ calls() {
     gives '{"messages":[{"role":"system","content":[{"type":"text","text":"s"}]},
         {"role":"user","content":[{"type":"text","text":"a","image":null},{"image":"x"},{"type":"input_text","text":"b"}]},
         {"role":"tool","content":[{"text":"hit"}]}]}' "[s][a;IMAGE;b;][[{'text': 'hit'}]]"
+    template '{{ m.content[0].text }}'
+    gives '{"messages":[{"role":"user","content":[{"type":"text","text":"a"}]}]}' '[a]'
 }
 
 @test "null content is absent, empty or None, as the template needs it" {
@@ -132,6 +134,7 @@ calls() {
     gives "$record" 'Add. 1 + 1 = ' --drop-answer
     gives "$record" 'Add.' --field instruction
     [[ ! -s messages ]]
+    gives '{"instruction":"Add.","input":"0 + 2","output":"2","text":"Add. 0 + 2 ="}' 'Add. 0 + 2 =' --drop-answer
     rows --score-rolling <<<"$record"
     [[ ! -s messages ]]
 }
@@ -145,6 +148,8 @@ calls() {
     assert_equal "$(align-tokenize --chat -p a | turn_end)" 4
     template '{{ m.content }} <|im_end|></s>'
     assert_equal "$(turn_end --chat -p a)" 4
+    template '{{ strftime_now("%Y") if messages[0].role != "system" }}{{ m.content }}<|im_end|>'
+    assert_equal "$(turn_end <<<"{\"messages\":[$ASK],\"system\":\"s\"}")" 4
     template '{{ m.content }}'
     assert_equal "$(turn_end --chat -p a)" null
 }

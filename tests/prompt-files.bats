@@ -74,7 +74,7 @@ converts_as_told() {
         tail -n 1 clean.jsonl | "$tool" | cat first - >packed
         reads_as_clean packed
         size=$(wc -c <first)
-        for n in 10 $((size / 2)) $((size - 1)) $((size + 3)) $(($(wc -c <packed) - 1)); do
+        for n in 3 10 $((size / 2)) $((size - 1)) $((size + 3)) $(($(wc -c <packed) - 1)); do
             head -c "$n" packed >cut.jsonl
             run -65 align-tokenize --records cut.jsonl
             assert_contains "$output" "cut.jsonl: the $tool archive is cut short"

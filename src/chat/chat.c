@@ -133,11 +133,6 @@ static struct json gather_variables(struct arena *arena, const struct chat *chat
     return tree_container(JSON_OBJECT, all, count);
 }
 
-static struct jinja_input template_input(const struct chat *chat, const struct json *variables)
-{
-    return (struct jinja_input){.variables = variables, .now = chat->has_now ? &chat->now : NULL};
-}
-
 static int compile(struct template *out, const struct chat *chat,
                    const struct chat_template_text *source, struct error *err)
 {
@@ -150,9 +145,8 @@ static int compile(struct template *out, const struct chat *chat,
 
     struct arena arena = {0};
     struct json variables = gather_variables(&arena, chat, &(struct chat_input){0}, false);
-    struct jinja_input usual = template_input(chat, &variables);
 
-    out->forms = chat_forms_find(out->program, &source->text, &usual);
+    out->forms = chat_forms_find(out->program, &source->text, &variables);
     arena_free(&arena);
     return 0;
 }
@@ -194,7 +188,7 @@ static enum jinja_result run_template(struct buffer *out, struct arena *arena,
                                       struct error *err)
 {
     struct json all = tree_with(arena, variables, "messages", messages);
-    struct jinja_input input = template_input(chat, &all);
+    struct jinja_input input = {.variables = &all, .now = chat->has_now ? &chat->now : NULL};
 
     return jinja_render(out, template->program, &input, err);
 }

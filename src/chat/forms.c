@@ -27,7 +27,7 @@ static const char parts[] = ",\"content\":[{\"type\":\"text\",\"text\":\"Zqx\\nO
 
 struct trial {
     const struct jinja *template;
-    struct jinja_input usual;
+    const struct json *variables;
     struct buffer text; /* of the last rendering */
 };
 
@@ -44,6 +44,7 @@ static struct json parse_list(struct arena *arena, const char *text)
 PRINTF_LIKE(3, 4) static bool renders(struct trial *trial, bool with_tools, const char *format, ...)
 {
     static const struct jinja_limits limits = {1 << 20, 16 << 20, 1 << 20};
+    static const int64_t any_time = 0;
     struct arena arena = {0};
     struct buffer messages = {0};
     va_list arguments;
@@ -53,8 +54,8 @@ PRINTF_LIKE(3, 4) static bool renders(struct trial *trial, bool with_tools, cons
     va_end(arguments);
 
     struct json variables =
-        tree_with(&arena, *trial->usual.variables, "messages", parse_list(&arena, messages.data));
-    struct jinja_input input = {&variables, trial->usual.now, &limits};
+        tree_with(&arena, *trial->variables, "messages", parse_list(&arena, messages.data));
+    struct jinja_input input = {&variables, &any_time, &limits};
 
     if (with_tools)
         variables = tree_with(&arena, variables, "tools", parse_list(&arena, tools));
@@ -117,10 +118,20 @@ static void find_call_forms(struct chat_forms *forms, struct trial *trial)
         forms->blank_beside_calls = BLANK_EMPTY;
 }
 
-struct chat_forms chat_forms_find(const struct jinja *template, const struct buffer *source,
-                                  const struct jinja_input *usual)
+/* A template that writes only the first part is better off with one text, if it takes that. */
+static bool takes_parts(struct trial *trial, const struct chat_forms *forms,
+                        enum chat_speaker speaker)
 {
-    struct trial trial = {template, *usual};
+    if (!renders_content(trial, forms, speaker, parts) || !shows(trial, "Zqx\nOne"))
+        return false;
+    return shows(trial, "Zqx\nTwo") ||
+           !renders_content(trial, forms, speaker, ",\"content\":\"Zqx\"") || !shows(trial, "Zqx");
+}
+
+struct chat_forms chat_forms_find(const struct jinja *template, const struct buffer *source,
+                                  const struct json *variables)
+{
+    struct trial trial = {template, variables};
     struct chat_forms forms = {0};
 
     /* Many templates would print any role, but their models have never seen this one. */
@@ -128,8 +139,7 @@ struct chat_forms chat_forms_find(const struct jinja *template, const struct buf
                             strstr(buffer_string(source), "\"developer\"");
     find_call_forms(&forms, &trial);
     for (enum chat_speaker speaker = 0; speaker < N_SPEAKERS; speaker++) {
-        forms.takes_parts[speaker] = renders_content(&trial, &forms, speaker, parts) &&
-                                     shows(&trial, "Zqx\nOne") && shows(&trial, "Zqx\nTwo");
+        forms.takes_parts[speaker] = takes_parts(&trial, &forms, speaker);
         if (!renders_content(&trial, &forms, speaker, blanks[BLANK_ABSENT]) &&
             renders_content(&trial, &forms, speaker, blanks[BLANK_EMPTY]))
             forms.blank[speaker] = BLANK_EMPTY;

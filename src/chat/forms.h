@@ -30,8 +30,8 @@ struct chat_forms {
     bool takes_developer;     /* the role of that name */
 };
 
-/* Tries TEMPLATE, which was compiled from SOURCE, with the variables of USUAL. */
+/* Tries TEMPLATE, which was compiled from SOURCE, with the usual VARIABLES. */
 struct chat_forms chat_forms_find(const struct jinja *template, const struct buffer *source,
-                                  const struct jinja_input *usual);
+                                  const struct json *variables);
 
 #endif

@@ -15,8 +15,14 @@ static const char *render_ending(struct buffer *text, const struct chat *chat)
         tree_message(&arena, "assistant", tree_string(answer, strlen(answer))),
     };
     struct json messages = tree_container(JSON_ARRAY, turns, ARRAY_SIZE(turns));
+    struct json system = tree_string("Be brief.", strlen("Be brief."));
+    struct chat_input input = {.messages = &messages, .is_closed = true};
 
-    chat_render(text, chat, &(struct chat_input){.messages = &messages, .is_closed = true}, NULL);
+    /* Granite needs the date, which may be unknown, only to make a system message of its own. */
+    if (chat_render(text, chat, &input, NULL) != CHAT_RENDERED) {
+        input.system = &system;
+        chat_render(text, chat, &input, NULL);
+    }
     arena_free(&arena);
 
     const char *found = strstr(buffer_string(text), answer);

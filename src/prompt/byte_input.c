@@ -66,12 +66,13 @@ static bool read_file(struct buffer *out, struct byte_input *in)
     return true;
 }
 
-/* Reads on only while the first bytes agree with PACKING's. */
+/* Reads on only while the first bytes agree with PACKING's.  A file that ends among them is a cut
+ * archive, unless it is short enough to be a word. */
 static bool is_packed_as(struct byte_input *in, const struct packing *packing)
 {
     for (size_t i = 0; i < packing->size; i++) {
         if (i == in->block.length && !read_file(&in->block, in))
-            return false;
+            return i >= 3;
         if (packing->signature[i] != '?' && packing->signature[i] != in->block.data[i])
             return false;
     }

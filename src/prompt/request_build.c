@@ -118,25 +118,40 @@ struct json build_messages(struct build *build, const struct prompt_field *promp
     return tree_container(JSON_ARRAY, arena_memdup(&build->arena, &message, sizeof message), 1);
 }
 
-/* Where the answer starts in the `text` of a record such as Alpaca's, which is the instruction and
- * the answer in a template; NULL for another record. */
+/* Where the field NAME ends in TEXT, if it stands there after START; else START. */
+static size_t skip_field(const struct json *text, size_t start, const struct json *record,
+                         const char *name)
+{
+    const struct json *field = record_field(record, name);
+    const char *found =
+        json_is(field, JSON_STRING)
+            ? memmem(text->text + start, text->length - start, field->text, field->length)
+            : NULL;
+
+    return found ? (size_t)(found - text->text) + field->length : start;
+}
+
+/* Where the answer starts in the `text` of a record such as Alpaca's, which is the instruction, the
+ * input and the answer in a template; NULL for another record. */
 static const char *find_answer_in_text(const struct json *record, const struct json *text)
 {
-    const struct json *answer = record_field(record, "output");
+    enum {
+        MAX_ENDING_BYTES = 64 /* an EOS or the like may follow the answer */
+    };
 
-    if (!answer)
-        answer = record_field(record, "response");
-    if (!text->key || strcasecmp(text->key, "text") != 0 || !record_field(record, "instruction") ||
-        !json_is(answer, JSON_STRING))
+    if (!text->key || strcasecmp(text->key, "text") != 0 || !record_field(record, "instruction"))
         return NULL;
 
-    size_t length = jinja_trimmed_end(answer->text, answer->length);
-    size_t end = jinja_trimmed_end(text->text, text->length);
+    const struct json *answer =
+        record_field(record, record_field(record, "output") ? "output" : "response");
+    size_t length =
+        json_is(answer, JSON_STRING) ? jinja_trimmed_end(answer->text, answer->length) : 0;
+    size_t start = skip_field(text, skip_field(text, 0, record, "instruction"), record, "input");
 
-    /* An EOS or the like may follow it. */
-    for (size_t n_after = 0; length > 0 && n_after <= 32 && length + n_after < end; n_after++)
-        if (memcmp(text->text + end - n_after - length, answer->text, length) == 0)
-            return text->text + end - n_after - length;
+    for (size_t end = text->length;
+         length > 0 && end >= start + length && text->length - end <= MAX_ENDING_BYTES; end--)
+        if (memcmp(text->text + end - length, answer->text, length) == 0)
+            return text->text + end - length;
     return NULL;
 }
 

@@ -30,3 +30,11 @@ compare() {
     done
     compare "${folders[@]}"
 }
+
+@test "pairs are cut, whole texts encoded and tokens added as in transformers" {
+    need_python transformers jinja2
+    need_data tokenizers/phi-3-mini
+    need_model HuggingFaceTB/SmolLM2-135M-Instruct
+    "$PYTHON" -B "$BATS_TEST_DIRNAME/compare_answers.py" "$ALIGN_SRCDIR/tests/fixtures/llama" "$MODEL" \
+        "$ALIGN_TEST_DATA/tokenizers/phi-3-mini"
+}

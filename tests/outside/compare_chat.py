@@ -1,7 +1,9 @@
 """Holds the chat prompts of align-tokenize against transformers' apply_chat_template.
 
 An operand is a checkpoint folder, or a template file to use with --tokenizer. A template agrees
-when every conversation, under every setting, gives the same text or is refused by both.
+when every conversation, under every setting, gives the same text or is refused by both. For a
+conversation in a stored form, that may also be the text of the conversation that it means, and has
+to be if the template misreads the form.
 """
 
 import argparse
@@ -12,6 +14,7 @@ import sys
 from collections import Counter
 from datetime import UTC, datetime
 from functools import cache
+from itertools import product
 
 from transformers import PreTrainedTokenizerFast
 from transformers.utils import chat_template_utils
@@ -96,7 +99,7 @@ CHATS = [
     [ASK, says("assistant", "4", thinking="Hm.", tool_calls=None), ASK],
     [
         says("system", parts("Be brief.")),
-        says("user", parts("a", "b")),
+        says("user", parts("Alpha", "Beta")),
         says("assistant", parts("c ")),
     ],
     [says("user", [{"type": "image"}, *parts("What is this?")])],
@@ -164,6 +167,54 @@ def their_prompt(folder, template, record, continues, variables):
         return None
 
 
+def meant_message(message):
+    message = {**message, "role": message["role"].replace("developer", "system")}
+    content = message["content"]
+    if isinstance(content, list) and all("text" in part for part in content):
+        message["content"] = "".join(part["text"] for part in content)
+    if message.get("tool_calls"):
+        message["content"] = content or ""
+        if isinstance(message["tool_calls"][0]["function"]["arguments"], str):
+            message["tool_calls"] = [call(1, "weather", CITY)]
+    return message
+
+
+def is_misread(prompt, meant):
+    """Whether PROMPT shows a list as Python prints it or JSON encoded twice, or lacks some text."""
+    signs = ["'type': 'text'", '"type": "text"', '\\"city\\"']
+    lost = [text for text in ["Be brief", "Alpha", "Beta", "rich"] if text in meant]
+    return any(sign in prompt for sign in signs) or any(text not in prompt for text in lost)
+
+
+def right_prompts(folder, template, record, setting):
+    """An empty prompt has no tokens, so its row is an error too; both are None."""
+
+    def render(messages):
+        return their_prompt(folder, template, {**record, "messages": messages}, *setting) or None
+
+    given = record["messages"]
+    meant = [meant_message(message) for message in given]
+    as_given = render(given)
+    if any("image" in str(message["content"]) for message in given):
+        return [as_given, None]
+    if meant == given:
+        return [as_given]
+    as_meant = render(meant)
+    right = [as_meant]
+    if any(message["content"] is None for message in given) and "rich" not in (as_meant or ""):
+        right.append(None)  # Better than a prompt without the call.
+    if not as_meant or (as_given and not is_misread(as_given, as_meant)):
+        right.append(as_given)
+    # A template may take the parts of some roles only.
+    mixed = [render(list(choice)) for choice in product(*map(distinct, given, meant))]
+    right += [text for text in mixed if text and not is_misread(text, as_meant or "")]
+    return right
+
+
+def distinct(given, meant):
+    return [given] if given == meant else [given, meant]
+
+
 def our_prompts(folder, path, continues, variables):
     """The prompt of each record, or None for an error row; fewer if the run ends early."""
     command = ["align-tokenize", "--tokenizer", folder, "--input-format", "json"]
@@ -192,12 +243,11 @@ def compare(folder, path):
     for setting in SETTINGS:
         prompts = dict(enumerate(our_prompts(folder, path, *setting)))
         for index, record in enumerate(RECORDS):
-            # An empty prompt has no tokens, so its row is an error too.
-            theirs = their_prompt(folder, template, record, *setting) or None
+            right = right_prompts(folder, template, record, setting)
             ours = prompts.get(index, "(no row)") or None
-            counts["differ" if ours != theirs else "equal" if ours else "refused"] += 1
-            if ours != theirs:
-                print(f"{path or folder}: record {index}, {setting}\n {theirs!r}\n {ours!r}")
+            counts["differ" if ours not in right else "equal" if ours else "refused"] += 1
+            if ours not in right:
+                print(f"{path or folder}: record {index}, {setting}\n {right[0]!r}\n {ours!r}")
     return counts
 
 

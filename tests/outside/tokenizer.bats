@@ -52,8 +52,8 @@ agrees_for_model() {
     agrees_for_model HuggingFaceTB/SmolLM2-135M-Instruct
 }
 
-@test "Qwen3's ids and text are the library's" {
-    agrees_for_model Qwen/Qwen3-0.6B
+@test "Pythia's ids and text are the library's" {
+    agrees_for_model EleutherAI/pythia-70m
 }
 
 @test "random pipelines of the supported parts give the library's ids and text" {
