@@ -33,6 +33,21 @@ follows_the_manual() {
     done
 }
 
+# briefly_follows_the_manual FOLDER NAME...: 70 tokens are past every window and original context.
+briefly_follows_the_manual() {
+    local name
+    for name in "${@:2}"; do
+        echo "$name"
+        if [[ -f $FIXTURES/$1/$name/adapter_config.json ]]; then
+            copy_adapter "$name"
+        else
+            copy_checkpoint "$1/$name"
+        fi
+        prompts 70 | generate | by_the_manual
+        prompts 3 | generate --quantize int8 | by_the_manual
+    done
+}
+
 @test "llama, with and without biases" {
     follows_the_manual llama draft
 }
@@ -55,6 +70,39 @@ follows_the_manual() {
 
 @test "scaled rotations" {
     follows_the_manual llama-linear llama-llama3 llama-yarn qwen3-yarn
+}
+
+@test "the other dense families" {
+    briefly_follows_the_manual families gemma2 gemma3 gemma4 gpt_neox granite ministral mistral3 \
+        olmo2 olmo3 smollm3 phi3
+    prompts 30 | generate --max-seq-len 64 | by_the_manual
+}
+
+@test "mixtures of experts" {
+    briefly_follows_the_manual families gemma4_moe glm4_moe gpt_oss granitemoe mixtral olmoe \
+        qwen3_moe qwen3_5_moe
+}
+
+@test "quantized checkpoints" {
+    briefly_follows_the_manual families gpt_oss_mxfp4
+    briefly_follows_the_manual tuned fp8-block fp8-edges int4 int4-experts
+}
+
+@test "adapters" {
+    briefly_follows_the_manual tuned lora lora-gpt2 lora-patterns lora-tables lora-experts \
+        int4-lora dora dora-qwen3_5
+}
+
+@test "a classifier's logits" {
+    copy_adapter reward-lora
+    prompts 1 20 | align-generate -q -c model --device cpu --echo --classify --quantize int8 |
+        by_the_manual
+}
+
+@test "processed log-probabilities" {
+    copy_checkpoint llama
+    prompts 9 | generate --logprobs-mode processed "${SAMPLED[@]}" | by_the_manual
+    prompts 9 | generate --logprobs-mode processed --repetition-penalty 2 | by_the_manual
 }
 
 @test "each filter on its own, and scores" {

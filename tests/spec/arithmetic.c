@@ -138,6 +138,29 @@ float gelu(float x)
     return x / (1 + spec_exp(-u));
 }
 
+float gelu_erf(float x)
+{
+    float t = 1 / fmaf(fabsf(x), 0.2316418883F, 1);
+    float p = POLY(t, 0.5307027145F, -0.7265760135F, 0.7107068705F, -0.142248368F, 0.127414796F);
+    float h = p * t * spec_exp(x * x * -0.5F);
+
+    return x < 0 ? x * h : x * (1 - h);
+}
+
+static float spec_tanh(float x)
+{
+    float e = spec_exp(fabsf(x) * -2);
+
+    if (fabsf(x) < 0.25F)
+        return POLY(x * x, 62.F / 2835, -17.F / 315, 2.F / 15, -1.F / 3, 1) * x;
+    return copysignf((1 - e) / (1 + e), x);
+}
+
+float cap(float x, float c)
+{
+    return spec_tanh(x / c) * c;
+}
+
 double exp_in_double(double x)
 {
     double n = floor(x / M_LN2 + 0.5);

@@ -11,7 +11,7 @@ enum {
     MAX_TENSORS = 4096
 };
 
-static const cJSON *whole_config, *config;
+static const cJSON *whole_config, *config, *adapter_config;
 
 const cJSON *member(const cJSON *object, const char *key)
 {
@@ -27,14 +27,40 @@ double number(const cJSON *item, double otherwise)
     return item ? item->valuedouble : otherwise;
 }
 
+bool flag(const cJSON *item, bool otherwise)
+{
+    return number(item, otherwise) != 0;
+}
+
 const cJSON *setting(const char *key)
 {
     return member(config, key);
 }
 
+const cJSON *adapter_setting(const char *key)
+{
+    return member(adapter_config, key);
+}
+
+int count(const char *key)
+{
+    if (!setting(key))
+        fail("the config has no %s", key);
+    return setting(key)->valueint;
+}
+
 bool family_is(const char *model_types)
 {
-    return strstr(text(" %s ", model_types), text(" %s ", setting("model_type")->valuestring));
+    const char *own = setting("model_type")->valuestring;
+
+    for (const char *at = model_types; *at; at += strspn(at, " ")) {
+        size_t length = strcspn(at, " ");
+
+        if (length == strlen(own) && strncmp(at, own, length) == 0)
+            return true;
+        at += length;
+    }
+    return false;
 }
 
 static char *read_file(const char *path)
@@ -53,51 +79,69 @@ static char *read_file(const char *path)
     return data;
 }
 
-static float widen(const char *dtype, const char *data, size_t i)
+/* A finite number of a few bits: the sign, then the exponent and the fraction. */
+static float small_float(int code, int n_exponent_bits, int n_fraction_bits)
 {
-    uint16_t half;
-    float value;
+    int bias = (1 << (n_exponent_bits - 1)) - 1;
+    int exponent = code >> n_fraction_bits & ((1 << n_exponent_bits) - 1);
+    int digits = (code & ((1 << n_fraction_bits) - 1)) | (exponent > 0) << n_fraction_bits;
+    float value = ldexpf((float)digits, (exponent > 0 ? exponent : 1) - bias - n_fraction_bits);
 
-    if (strcmp(dtype, "F32") == 0) {
-        memcpy(&value, data + 4 * i, 4);
-        return value;
-    }
-    memcpy(&half, data + 2 * i, 2);
-
-    /* Neither kind of 16 bits is infinite in a usable checkpoint. */
-    int n_fraction_bits = strcmp(dtype, "BF16") == 0 ? 7 : 10;
-    int bias = n_fraction_bits == 7 ? 127 : 15;
-    int exponent = (half & 0x7fff) >> n_fraction_bits;
-    int digits = (half & ((1 << n_fraction_bits) - 1)) | (exponent > 0) << n_fraction_bits;
-
-    value = ldexpf((float)digits, (exponent > 0 ? exponent : 1) - bias - n_fraction_bits);
-    return half & 0x8000 ? -value : value;
+    return code >> (n_exponent_bits + n_fraction_bits) ? -value : value;
 }
 
-static const char *without_prefixes(const char *name)
+static float widen(const char *dtype, const uint8_t *data, size_t i)
 {
-    static const char *const prefixes[] = {"transformer.", "model.", "language_model."};
+    float value;
+
+    if (strcmp(dtype, "BF16") == 0)
+        return small_float(data[2 * i] | data[2 * i + 1] << 8, 8, 7);
+    if (strcmp(dtype, "F16") == 0)
+        return small_float(data[2 * i] | data[2 * i + 1] << 8, 5, 10);
+    if (strcmp(dtype, "F8_E4M3") == 0)
+        return small_float(data[i], 4, 3);
+    if (strcmp(dtype, "I32") == 0)
+        return (float)(data[i / 2] >> i % 2 * 4 & 15);
+    if (strcmp(dtype, "F32") != 0)
+        return data[i];
+    memcpy(&value, data + 4 * i, 4);
+    return value;
+}
+
+/* An adapter's copy of a tensor gets the name of the base's, and so replaces it. */
+static char *short_name(const char *name)
+{
+    static const char *const prefixes[] = {"base_model.", "gpt_neox.", "language_model.", "model.",
+                                           "transformer."};
 
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
         if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-            return without_prefixes(name + strlen(prefixes[i]));
-    return name;
+            return short_name(name + strlen(prefixes[i]));
+
+    char *copy = memcpy(allocate(FOR_EVER, strlen(name) + 1, 1), name, strlen(name) + 1);
+    char *wrapper = strstr(copy, ".base_layer.weight") ?: strstr(copy, ".base_layer.bias");
+
+    if (wrapper)
+        memmove(wrapper, strrchr(wrapper, '.'), strlen(strrchr(wrapper, '.')) + 1);
+    return copy;
 }
 
-static void add_tensor(const cJSON *entry, const char *data)
+static void add_tensor(const cJSON *entry, const uint8_t *data)
 {
     const char *dtype = member(entry, "dtype")->valuestring;
-    const char *name = without_prefixes(entry->string);
     struct tensor *t = allocate(FOR_EVER, 1, sizeof *t);
+    ENTRY *slot = hsearch((ENTRY){short_name(entry->string)}, ENTER);
     const cJSON *size;
 
-    if (!strstr("F32 BF16", dtype))
-        fail("%s is %s", name, dtype);
+    if (!slot)
+        fail("too many tensors");
+    slot->data = t;
     *t = (struct tensor){1, 1};
     cJSON_ArrayForEach (size, member(entry, "shape")) {
         t->n_rows *= t->n_columns;
         t->n_columns = size->valueint;
     }
+    t->n_columns *= strcmp(dtype, "I32") == 0 ? 8 : 1;
 
     size_t n = (size_t)t->n_rows * (size_t)t->n_columns;
 
@@ -105,11 +149,6 @@ static void add_tensor(const cJSON *entry, const char *data)
     t->x = allocate(FOR_EVER, n, sizeof(float));
     for (size_t i = 0; i < n; i++)
         t->x[i] = widen(dtype, data, i);
-
-    size_t name_size = strlen(name) + 1;
-
-    if (!hsearch((ENTRY){memcpy(allocate(FOR_EVER, name_size, 1), name, name_size), t}, ENTER))
-        fail("too many tensors");
 }
 
 static void read_tensors(const char *path)
@@ -124,12 +163,12 @@ static void read_tensors(const char *path)
 
     cJSON_ArrayForEach (entry, header) {
         if (member(entry, "dtype"))
-            add_tensor(entry, file + 8 + header_size);
+            add_tensor(entry, (const uint8_t *)file + 8 + header_size);
     }
     cJSON_Delete(header);
 }
 
-void checkpoint_open(const char *folder)
+void checkpoint_open(const char *folder, const char *adapter)
 {
     glob_t files;
 
@@ -141,6 +180,12 @@ void checkpoint_open(const char *folder)
     for (size_t i = 0; i < files.gl_pathc; i++)
         read_tensors(files.gl_pathv[i]);
     globfree(&files);
+    if (adapter) {
+        adapter_config = cJSON_Parse(read_file(text("%s/adapter_config.json", adapter)));
+        if (adapter_setting("trainable_token_indices"))
+            fail("trainable tokens are not implemented here");
+        read_tensors(text("%s/adapter_model.safetensors", adapter));
+    }
     forget(FOR_TOKEN);
 }
 
@@ -158,14 +203,4 @@ struct tensor tensor(const char *name)
     if (!t.x)
         fail("the checkpoint has no %s", name);
     return t;
-}
-
-struct vector values_of(struct tensor t)
-{
-    return (struct vector){t.n_rows * t.n_columns, t.x};
-}
-
-struct vector row_of(struct tensor t, int row)
-{
-    return slice(values_of(t), row, t.n_columns);
 }

@@ -9,17 +9,10 @@ enum {
 
 bool cache_is_f16;
 
-struct vector add(struct vector a, struct vector b)
+struct vector norm(struct vector v, struct vector weight, bool centred)
 {
-    struct vector sum = zeros(a.n);
-
-    for (int i = 0; i < a.n; i++)
-        sum.x[i] = a.x[i] + b.x[i];
-    return sum;
-}
-
-struct vector norm(struct vector v, struct vector weight, float epsilon, bool centred)
-{
+    const cJSON *given = setting("rms_norm_eps") ?: setting("layer_norm_epsilon");
+    float epsilon = (float)number(given ?: setting("layer_norm_eps"), NAN);
     struct vector out = copy_of(FOR_TOKEN, v);
     float mean = lane_sum(v) / (float)v.n;
 
@@ -56,13 +49,16 @@ struct running {
 
 /* Folds in the keys from FIRST to LAST, which lie in one chunk. */
 static void attend_chunk(struct running *running, const struct memory *memory, struct vector query,
-                         int kv_head, int first, int last, float scale)
+                         int kv_head, int first, int last, const struct attention *attention)
 {
     struct vector s = zeros(last + 1 - first);
     struct vector e = zeros(CHUNK);
 
-    for (int j = first; j <= last; j++)
-        s.x[j - first] = chain(query, slice(memory->keys[j], kv_head, query.n)) * scale;
+    for (int j = first; j <= last; j++) {
+        float score = chain(query, slice(memory->keys[j], kv_head, query.n)) * attention->scale;
+
+        s.x[j - first] = attention->cap > 0 ? cap(score, attention->cap) : score;
+    }
 
     float m = maximum(s);
     float top = fmaxf(running->top, m);
@@ -95,7 +91,9 @@ struct vector attend(const struct memory *memory, int position, struct vector qu
 
         for (int start = oldest - oldest % CHUNK; start <= position; start += CHUNK)
             attend_chunk(&running, memory, slice(queries, head, size), head / n_sharing,
-                         MAX(start, oldest), MIN(start + CHUNK - 1, position), attention->scale);
+                         MAX(start, oldest), MIN(start + CHUNK - 1, position), attention);
+        if (attention->sinks)
+            running.total += spec_exp(attention->sinks[head] - running.top);
         for (int d = 0; d < size; d++)
             running.out.x[d] /= running.total;
     }

@@ -1,6 +1,6 @@
 /* Usage: align-generate --echo --logprobs K ... | tests/spec/exact
  *
- * Works out again each token and log-probability of the completions and scores in a result stream,
+ * Works out again each token, log-probability and classifier's logit in a result stream,
  * from the checkpoint and the options that its receipt names. Prints how many values it compared.
  * Exits with 1 at the first that differs in any bit, and with 2 if it cannot do its work. */
 #include "tests/spec/spec.h"
@@ -32,7 +32,12 @@ static void read_receipt(const char *line)
     cache_is_f16 = strstr(numerics, "kv=f16");
     use_int8 = strstr(numerics, "quantize=int8");
     seed = seed_text ? strtoull(strchr(seed_text, ':') + 1, NULL, 10) : 0;
-    checkpoint_open(member(member(receipt, "checkpoint"), "path")->valuestring);
+    max_seq_len = (int)option("max_seq_len");
+
+    const cJSON *checkpoint = member(receipt, "checkpoint");
+
+    checkpoint_open((member(checkpoint, "base") ?: member(checkpoint, "path"))->valuestring,
+                    cJSON_GetStringValue(member(checkpoint, "adapter")));
 }
 
 static struct sampler sampler_at(int step)
@@ -72,20 +77,38 @@ static const cJSON *at_step(const char *key, int step)
 static void check_step(struct vector logits, const int *tokens, int n_prompt, int step)
 {
     struct sampler sampler = sampler_at(step);
-    struct vector logprobs = log_probabilities(logits);
+    struct vector z = processed(logits, &sampler, tokens, n_prompt, step);
+    const char *mode = cJSON_GetStringValue(member(member(receipt, "sampling"), "logprobs_mode"));
+    struct vector x = mode && strcmp(mode, "processed") == 0 ? z : logits;
+    struct vector logprobs = log_probabilities(x);
     const cJSON *pair;
     int id = -1;
 
     if (member(row, "finish_reason"))
-        compare("token", step, at_step("token_ids", step),
-                (float)pick(logits, &sampler, tokens, n_prompt, step));
+        compare("token", step, at_step("token_ids", step), (float)pick(z, &sampler, step));
     compare("log-probability", step, at_step("logprobs", step),
             logprobs.x[tokens[n_prompt + step]]);
     cJSON_ArrayForEach (pair, at_step("top_logprobs", step)) {
-        id = next_likeliest(logits, id);
+        id = next_greatest(x, id);
         compare("id in the top list", step, pair->child, (float)id);
         compare("log-probability in the top list", step, pair->child->next, logprobs.x[id]);
     }
+}
+
+static void check_classification(void)
+{
+    int n_tokens = cJSON_GetArraySize(member(row, "prompt_ids"));
+    struct vector hidden = {0};
+
+    model_start(n_tokens);
+    for (int position = 0; position < n_tokens; position++)
+        hidden = model_run(at_step("prompt_ids", position)->valueint, position);
+
+    struct vector logits = precise_linear("score", hidden);
+
+    for (int i = 0; i < logits.n; i++)
+        compare("logit", 0, at_step("logits", i), logits.x[i]);
+    forget(FOR_SEQUENCE);
 }
 
 static void check_row(void)
@@ -102,10 +125,10 @@ static void check_row(void)
     model_start(n_tokens);
     for (int position = 0; position < n_tokens - 1; position++) {
         int step = position + 1 - n_prompt;
-        struct vector logits = model_logits(tokens[position], position, step >= 0);
+        struct vector hidden = model_run(tokens[position], position);
 
         if (step >= 0)
-            check_step(logits, tokens, n_prompt, step);
+            check_step(model_logits(hidden), tokens, n_prompt, step);
         forget(FOR_TOKEN);
     }
     forget(FOR_SEQUENCE);
@@ -123,8 +146,10 @@ int main(void)
         row = cJSON_Parse(line);
         if (member(row, "token_ids"))
             check_row();
+        else if (member(row, "logits"))
+            check_classification();
         else if (!member(row, "n_rows"))
-            fail("neither a completion nor a score: %s", line);
+            fail("not a result: %s", line);
         cJSON_Delete(row);
     }
     if (n_compared == 0)

@@ -31,7 +31,7 @@ static bool comes_before(struct vector v, int a, int b)
     return v.x[a] > v.x[b] || (v.x[a] == v.x[b] && a < b);
 }
 
-int next_likeliest(struct vector logits, int id)
+int next_greatest(struct vector logits, int id)
 {
     int best = -1;
 
@@ -155,15 +155,19 @@ static float noise(const struct sampler *sampler, uint32_t id, uint32_t step)
     return -spec_log(-spec_log1p(-v));
 }
 
-int pick(struct vector logits, const struct sampler *sampler, const int *tokens, int n_prompt,
-         int step)
+struct vector processed(struct vector logits, const struct sampler *sampler, const int *tokens,
+                        int n_prompt, int step)
 {
     struct vector x = penalized(logits, sampler, tokens, n_prompt, step);
 
-    if (sampler->temperature > 0) {
-        x = filtered(x, sampler);
-        for (int id = 0; id < x.n; id++)
-            x.x[id] += noise(sampler, (uint32_t)id, (uint32_t)step);
-    }
-    return next_likeliest(x, -1);
+    return sampler->temperature > 0 ? filtered(x, sampler) : x;
+}
+
+int pick(struct vector z, const struct sampler *sampler, int step)
+{
+    struct vector x = copy_of(FOR_TOKEN, z);
+
+    for (int id = 0; sampler->temperature > 0 && id < x.n; id++)
+        x.x[id] += noise(sampler, (uint32_t)id, (uint32_t)step);
+    return next_greatest(x, -1);
 }
