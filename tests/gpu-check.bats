@@ -4,18 +4,24 @@
 load helpers
 load standin/standin
 
-setup() {
-    use_standin
-    cd "$BATS_TEST_TMPDIR" || return
+setup_file() {
+    [[ -f $ALIGN_BUILDDIR/tests/standin/libcuda.so.1 ]] || return 0
+    cd "$BATS_FILE_TMPDIR" || return
     "$ALIGN_SRCDIR/contrib/gpu-bundle" bundle \
         "$ALIGN_BUILDDIR"/{align-generate,random-checkpoint,tests/unit/cuda,tests/unit/cuda_exact}
     tar xf bundle.tar.gz
 }
 
+setup() {
+    use_standin
+    cd "$BATS_TEST_TMPDIR" || return
+    ln -s "$BATS_FILE_TMPDIR/bundle" .
+}
+
 @test "the bundle brings its libraries, but not the C library" {
     compgen -G 'bundle/lib/libcjson.so*'
     run ! compgen -G 'bundle/lib/libc.so*'
-    (($(stat -c %s bundle.tar.gz) < 50000000))
+    (($(stat -c %s "$BATS_FILE_TMPDIR/bundle.tar.gz") < 50000000))
 }
 
 @test "gpu-check goes on after a failure, and ends with a table" {

@@ -38,8 +38,13 @@ static int move_slots(const struct call *call, enum kernel kernel, struct gpu_ma
                       int routes, bool accumulate)
 {
     struct slot_args args = {
-        out,       call->in, call->program->buffers[routes], call->program->places, call->n_tokens,
-        accumulate};
+        .out = out,
+        .in = call->in,
+        .routes = call->program->buffers[routes],
+        .places = call->program->places,
+        .n_rows = call->n_tokens,
+        .accumulate = accumulate,
+    };
 
     return call_run(call, kernel, columns_launch(out.pitch, call->token_bound), &args);
 }
@@ -72,6 +77,8 @@ static enum kernel on_cuda_cores(struct launch *out, const struct product_args *
     *out = matmul_launch(args, n_rows);
     return kernels[args->weights.format];
 }
+
+_Static_assert(EXPERT_ROW_STEP % SCALE_RUN == 0, "a tile's rows start where their scales can");
 
 #define SHAPE_OF_KERNEL(unused, name, ...) [KERNEL_##name] = {__VA_ARGS__},
 

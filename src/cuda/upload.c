@@ -105,12 +105,12 @@ static int send_values(struct loader *loader, struct piece piece, struct error *
              piece.n_rows);
     if (gpu_upload(gpu, convert.in.values, loader->pinned, piece.n_rows * padded_row_bytes(matrix),
                    err) < 0 ||
-        DRIVER_CALL(err, cuEventRecord, loader->copied, gpu->stream) < 0 ||
-        (converts &&
-         gpu_launch(gpu, KERNEL_convert, columns_launch(convert.out.pitch, piece.n_rows), &convert,
-                    err) < 0))
+        DRIVER_CALL(err, cuEventRecord, loader->copied, gpu->stream) < 0)
         return -1;
-    return 0;
+    if (!converts)
+        return 0;
+    return gpu_launch(gpu, KERNEL_convert, columns_launch(convert.out.pitch, piece.n_rows),
+                      &convert, err);
 }
 
 /* In place, to a dtype that holds them exactly. */

@@ -57,8 +57,8 @@ tests_unit_cuda_exact_LDADD = libtrial.a $(LDADD)
 endif
 noinst_HEADERS += tests/standin/load.h
 
-BATS_TESTS += tests/standin.bats tests/cuda.bats
-EXTRA_DIST += tests/standin/standin.bash
+BATS_TESTS += tests/standin.bats tests/cuda.bats tests/cuda-models.bats
+EXTRA_DIST += tests/standin/standin.bash tests/standin/rows.bash
 
 tests/standin/libcuda_so_1-kernels.$(OBJEXT): tests/standin/all_kernels.h
 tests/standin/all_kernels.h: $(srcdir)/kernels/cuda/local.mk

@@ -3,14 +3,10 @@
  * An argument is a pattern for the tests to run. */
 #include "tests/unit/unit.h"
 
-#include "cpu/cpu.h"
 #include "cuda/cuda.h"
-#include "model/synthetic_forms.h"
 #include "tests/standin/load.h"
+#include "tests/unit/cuda_models.h"
 #include "tests/unit/transcript.h"
-
-/* Of a row of logits, relative to its length: a few roundings to bf16's 8 bits of mantissa. */
-#define TENSOR_TOLERANCE 0.04
 
 static const struct backend_options exact = {.kv_dtype = DTYPE_F16};
 static const struct backend_options tensor = {.numerics = NUMERICS_TENSOR, .kv_dtype = DTYPE_F16};
@@ -23,89 +19,6 @@ static const int real_lengths[] = {1,  2,  17, 33, 64, 65, 130, 259, 515, 1100, 
                                    26, 27, 28, 29, 30, 31, 32,  34,  35,  36,   6, 5};
 
 #define LENGTHS(array) ARRAY_SIZE(array), array
-
-static struct model_shape preset(const char *name, int n_layers)
-{
-    struct model_shape shape;
-    struct error err;
-
-    if (synthetic_preset(&shape, name, n_layers, &err) < 0)
-        fail_msg("%s", err.message);
-    return shape;
-}
-
-static struct transcript run_on_cpu(struct backend_options options, const struct script *script)
-{
-    options.numerics = NUMERICS_EXACT;
-
-    struct backend *cpu = transcript_open(cpu_open, &options, script, 256);
-    struct transcript transcript =
-        transcript_run(cpu, script, (struct schedule){256, script->n_sequences, script->n_kept});
-
-    backend_close(cpu);
-    return transcript;
-}
-
-/* Whether a rounding can send a token to another expert, and so move its logits far. */
-static bool chooses_experts(const struct plan *plan)
-{
-    for (const struct op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
-        if (op->kind == OP_EXPERTS && plan->buffers[op->out].n_slots < op->matmul.n_experts)
-            return true;
-    return false;
-}
-
-/* One prefill, then small chunks and decoding on other pages, then drafts of one sequence. */
-static void check_script(const struct backend_options *options, const struct script *script)
-{
-    bool is_large = script->lengths == real_lengths;
-    const struct schedule whole = {is_large ? 2048 : 192, script->n_sequences, script->n_kept};
-    const struct schedule others[] = {
-        {23, script->n_sequences, 1, .reverse_pages = true},
-        {is_large ? 300 : 70, 1, 2, .no_graph = true},
-        {whole.max_rows, script->n_sequences, 1},
-    };
-    struct backend *gpu = transcript_open(cuda_open, options, script, whole.max_rows);
-    struct transcript first = transcript_run(gpu, script, whole);
-
-    for (int i = 0; i < (is_large ? 3 : 2); i++)
-        assert_transcripts_equal(&first, transcript_run(gpu, script, others[i]));
-    backend_close(gpu);
-    if (options->numerics == NUMERICS_EXACT)
-        assert_transcripts_equal(&first, run_on_cpu(*options, script));
-    else if (!chooses_experts(script->plan))
-        assert_logits_near(&first, run_on_cpu(*options, script),
-                           (options->int8 ? 2 : 1) * TENSOR_TOLERANCE);
-    transcript_free(first);
-}
-
-/* Frees MODEL. */
-static void check_synthetic(const struct backend_options *options, struct synthetic *model,
-                            int n_sequences, const int *lengths)
-{
-    check_script(options, &(struct script){&model->plan, n_sequences, lengths, 5});
-    synthetic_free(model);
-}
-
-static void check_model(struct backend_options options, struct model_shape shape, enum dtype dtype,
-                        int n_sequences, const int *lengths)
-{
-    check_synthetic(&options, synthetic_new(&shape, dtype, 1), n_sequences, lengths);
-}
-
-/* FORM is NULL for plain weights, and RANK 0 for no adapter. An odd rank is DoRA's. */
-static void check_forms(struct backend_options options, struct model_shape shape,
-                        const struct packed_form *form, int rank, int n_sequences,
-                        const int *lengths)
-{
-    struct synthetic *model = synthetic_new(&shape, DTYPE_BF16, 1);
-
-    if (form)
-        synthetic_pack(model, *form);
-    if (rank > 0)
-        synthetic_adapt(model, rank, rank % 2);
-    check_synthetic(&options, model, n_sequences, lengths);
-}
 
 static struct backend_options with_int8(struct backend_options options)
 {
@@ -151,30 +64,6 @@ TEST(f32_pages_and_reference_attention_work_under_both_numerics)
     }
 }
 
-/* A model whose attention is all that counts. */
-static struct model_shape heads(int n_heads, int n_kv_heads, int head_dim, int window)
-{
-    struct model_shape shape = preset("llama", 1);
-
-    shape.n_heads = n_heads;
-    shape.n_kv_heads = n_kv_heads;
-    shape.head_dim = shape.rope.n_rotary = head_dim;
-    shape.window = window;
-    shape.layers[0].kind = window > 0 ? LAYER_WINDOWED : LAYER_FULL;
-    return shape;
-}
-
-/* One layer of them, of a width that is no multiple of anything. */
-static struct model_shape experts(int n, int n_chosen)
-{
-    struct model_shape shape = preset("gpt_oss", 1);
-
-    shape.n_vocab = 50;
-    shape.experts.n = n;
-    shape.experts.n_chosen = n_chosen;
-    return shape;
-}
-
 TEST(splitting_a_long_context_changes_no_bit)
 {
     check_model(exact, heads(2, 1, 16, 0), DTYPE_BF16, LENGTHS(long_lengths));
@@ -197,19 +86,6 @@ TEST(tensor_attention_takes_heads_of_any_size)
 
     for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
         check_model(tensor, heads(2, 1, sizes[i], 0), DTYPE_BF16, LENGTHS(short_lengths));
-}
-
-/* Its full layers have twice the group of its windowed ones, and the last two borrow keys. */
-static struct model_shape gemma4_heads(int windowed_dim, int full_dim)
-{
-    struct model_shape shape = preset("gemma4", 0);
-
-    for (int i = 0; i < shape.n_layers; i++) {
-        shape.layers[i].has_experts = false;
-        shape.layers[i].head_dim = shape.layers[i].kind == LAYER_FULL ? full_dim : windowed_dim;
-    }
-    shape.score_scale = 0;
-    return shape;
 }
 
 TEST(layers_may_differ_in_their_heads_and_borrow_keys)
@@ -260,6 +136,14 @@ TEST(packed_weights_keep_their_bits_in_every_form)
         check_forms(exact, shape, &packed_forms[i], 0, n_sequences, wide_lengths);
         check_forms(tensor, shape, &packed_forms[i], 0, n_sequences, wide_lengths);
     }
+}
+
+TEST(a_packed_matrix_may_be_loaded_in_several_pieces)
+{
+    struct model_shape shape = preset("qwen2", 1);
+
+    shape.n_vocab = 16500; /* rows of 512 bytes as f32, in pieces of 8 MiB */
+    check_forms(exact, shape, &packed_forms[3], 0, 1, short_lengths);
 }
 
 TEST(adapters_keep_their_bits_on_plain_packed_and_int8_weights)
@@ -470,6 +354,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(tensor_attention_takes_heads_of_any_size),
         cmocka_unit_test(wide_matrices_keep_their_bits),
         cmocka_unit_test(packed_weights_keep_their_bits_in_every_form),
+        cmocka_unit_test(a_packed_matrix_may_be_loaded_in_several_pieces),
         cmocka_unit_test(adapters_keep_their_bits_on_plain_packed_and_int8_weights),
         cmocka_unit_test(a_tokens_experts_ignore_the_other_tokens),
         cmocka_unit_test(experts_may_be_packed_and_adapted),
