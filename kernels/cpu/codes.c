@@ -1,187 +1,238 @@
-/* Strips of codes. Every code becomes an f16 by shifts and masks, as in kernels/codes.h, which
- * the processor then widens. */
+/* Strips of codes, which widen in two passes over a short run of k. Shifts and masks first make an
+ * f16 of each code, as in kernels/codes.h, that is its value over a power of two. The processor
+ * then widens those as it loads them, which takes fewer instructions than doing all in registers.
+ */
 #include "kernels/codes.h"
 #include "kernels/cpu/tile.h"
 
-typedef uint16_t half_bits __attribute__((vector_size(VEC_BYTES / 2)));
-typedef int16_t signed_halves __attribute__((vector_size(VEC_BYTES / 2)));
-
 enum {
     HALF_SLICE_BYTES = SLICE_BYTES / 2,
-    WHOLE_BITS = 0x6400, /* the f16 1024, whose last bit counts ones */
+    HALF_SLICE_VECS = (STRIP_VECS + 1) / 2, /* the last may run over */
+    RUN_DEPTH = 64,
+    AHEAD_BYTES = 32 * HALF_SLICE_BYTES,
 };
 
-/* Of one block. */
+#define INTEGER_FACTOR 0x1p24F /* the bits of a small integer are a subnormal f16 */
+#define FOLDING_LIMIT 0x1p100F /* a smaller scale times any factor is finite */
+
+struct halves {
+    half_vec at[RUN_DEPTH][HALF_SLICE_VECS];
+};
+
+/* With h the f16 of a code, a weight is fma(h, factors, offsets), then * scales unless folded. */
 struct scaling {
-    vec scales[STRIP_VECS];
-    vec offsets[STRIP_VECS]; /* 1024 + the zero point */
+    vec factors[STRIP_VECS], offsets[STRIP_VECS], scales[STRIP_VECS];
 };
 
-VEC_FN half_bits load_halves(const char *half_slice, int v)
-{
-    half_bits halves;
-
-    memcpy(&halves, half_slice + v * sizeof halves, sizeof halves);
-    return halves;
-}
-
-VEC_FN vec load_scales(const char *head, int v, enum strip_format format)
-{
-    if (format == STRIP_F32)
-        return vec_load(head + v * VEC_BYTES);
-    if (format == STRIP_F16)
-        return vec_load_f16(head + v * VEC_BYTES / 2);
-    return (vec)(__builtin_convertvector(load_halves(head, v), bit_vec) << 16);
-}
-
-VEC_FN struct scaling load_scaling(const char *head, const struct coding *coding,
-                                   enum strip_format format)
-{
-    const char *zeros = head + (coding_head_halves(coding) - 1) * HALF_SLICE_BYTES;
-    struct scaling scaling;
-
-    UNROLLED
-    for (int v = 0; v < STRIP_VECS; v++) {
-        half_bits zero = (half_bits){0} + (uint16_t)(format == STRIP_U8 ? 128 : 8);
-
-        if (coding->has_zeros)
-            zero = load_halves(zeros, v);
-        zero |= WHOLE_BITS;
-        scaling.scales[v] = load_scales(head, v, coding->scales);
-        scaling.offsets[v] = vec_load_f16(&zero);
-    }
-    return scaling;
-}
-
-/* Vector V of the weights whose codes are number I of each half. */
-VEC_FN vec widen_codes(const char *half_slice, int v, int i, const struct scaling *scaling,
-                       enum strip_format format)
+/* Of code number I in each lane. */
+VEC_FN half_vec half_of_code(half_vec codes, int i, enum strip_format format)
 {
     int n_bits = 16 / strip_codes_per_half(format);
-    half_bits halves = load_halves(half_slice, v);
-    signed_halves on_top = (signed_halves)(halves << (16 - n_bits - i * n_bits));
+    short_vec on_top = (short_vec)(codes << (16 - n_bits - i * n_bits));
 
-    if (format == STRIP_E4M3) {
-        halves = (half_bits)(on_top >> 1) & code_half_of_e4m3(0xff);
-        return vec_load_f16(&halves) * CODE_E4M3_FACTOR * scaling->scales[v];
-    }
-    if (format == STRIP_E2M1) {
-        halves = (half_bits)(on_top >> 3) & code_half_of_e2m1(0xf);
-        return vec_load_f16(&halves) * CODE_E2M1_FACTOR * scaling->scales[v];
-    }
-    halves = (halves >> (i * n_bits) & (uint16_t)((1 << n_bits) - 1)) | WHOLE_BITS;
-    return (vec_load_f16(&halves) - scaling->offsets[v]) * scaling->scales[v];
+    if (format == STRIP_E4M3)
+        return (half_vec)(on_top >> 1) & code_half_of_e4m3(0xff);
+    if (format == STRIP_E2M1)
+        return (half_vec)(on_top >> 3) & code_half_of_e2m1(0xf);
+    codes >>= i * n_bits;
+    return (i + 1) * n_bits == 16 ? codes : codes & (uint16_t)((1 << n_bits) - 1);
 }
 
-/* The part of a strip from depth K, for as long as one scaling holds and up to END at most. */
-struct run {
-    size_t head_bytes, codes_bytes; /* where its block and its first codes lie */
-    int depth;
-};
-
-static inline struct run run_at(const struct coding *coding, int k, int end)
-{
-    int into = k % coding->block;
-    size_t head = coding_halves(coding, k - into);
-    size_t codes = head + coding_head_halves(coding) + into / strip_codes_per_half(coding->format);
-
-    return (struct run){head * HALF_SLICE_BYTES, codes * HALF_SLICE_BYTES,
-                        coding->block - into < end - k ? coding->block - into : end - k};
-}
-
-VEC_FN void widen_strip(float *out, const char *strip, const struct coding *coding, int k, int end,
-                        enum strip_format format)
+VEC_FN void spread_as(struct halves *out, const char *codes, int depth, enum strip_format format)
 {
     int n_codes = strip_codes_per_half(format);
 
-    for (struct run run; k < end; k += run.depth) {
-        run = run_at(coding, k, end);
+    for (int k = 0; k < depth; k += n_codes, codes += HALF_SLICE_BYTES) {
+        half_vec loaded[HALF_SLICE_VECS];
 
-        struct scaling scaling = load_scaling(strip + run.head_bytes, coding, format);
-        const char *codes = strip + run.codes_bytes;
-
-        for (int j = 0; j < run.depth; j += n_codes, codes += HALF_SLICE_BYTES) {
-            UNROLLED
-            for (int i = 0; i < n_codes; i++, out += STRIP_OUTPUTS) {
-                UNROLLED
-                for (int v = 0; v < STRIP_VECS; v++)
-                    vec_store(out + v * LANES, widen_codes(codes, v, i, &scaling, format));
-            }
-        }
+        UNROLLED
+        for (int v = 0; v < HALF_SLICE_VECS; v++)
+            loaded[v] = (half_vec)vec_load(codes + v * VEC_BYTES);
+        UNROLLED
+        for (int i = 0; i < n_codes * HALF_SLICE_VECS; i++)
+            out->at[k + i / HALF_SLICE_VECS][i % HALF_SLICE_VECS] =
+                half_of_code(loaded[i % HALF_SLICE_VECS], i / HALF_SLICE_VECS, format);
     }
 }
 
-VEC_FN void link_codes(struct sums *sums, const struct factors *in, size_t k, const char *codes,
-                       int i, const struct scaling *scaling, enum strip_format format)
+VEC_FN void spread(struct halves *out, const char *codes, int depth, enum strip_format format)
 {
-    vec weights[MAX_TILE_VECS];
+    if (format == STRIP_E4M3)
+        spread_as(out, codes, depth, STRIP_E4M3);
+    else if (format == STRIP_E2M1)
+        spread_as(out, codes, depth, STRIP_E2M1);
+    else if (format == STRIP_U8)
+        spread_as(out, codes, depth, STRIP_U8);
+    else
+        spread_as(out, codes, depth, STRIP_U4);
+}
+
+/* Vector V of one value for each output. */
+VEC_FN vec load_outputs(const char *values, int v, enum strip_format format)
+{
+    if (format == STRIP_F32)
+        return vec_load(values + v * VEC_BYTES);
+    values += v * VEC_BYTES / 2;
+    return format == STRIP_F16 ? vec_load_f16(values) : vec_load_bf16(values);
+}
+
+/* Returns whether it has folded the scales into the rest, which saves a multiplication. It does so
+ * only where that is exact, so that a weight is still rounded once: a zero point has 8 bits, which
+ * leaves no room for the 24 of an f32 scale. */
+VEC_FN bool load_scaling(struct scaling *out, const char *head, const struct coding *coding)
+{
+    static const float factors[] = {[STRIP_E4M3] = CODE_E4M3_FACTOR,
+                                    [STRIP_E2M1] = CODE_E2M1_FACTOR,
+                                    [STRIP_U8] = INTEGER_FACTOR,
+                                    [STRIP_U4] = INTEGER_FACTOR};
+    static const float usual_zeros[] = {[STRIP_U8] = 128, [STRIP_U4] = 8};
+    const char *zeros = head + (coding_head_halves(coding) - 1) * HALF_SLICE_BYTES;
+    bool folds = !coding->has_zeros || coding->scales != STRIP_F32;
 
     UNROLLED
-    for (int v = 0; v < STRIP_VECS; v++)
-        weights[v] = widen_codes(codes, v, i, scaling, format);
-    sums_link(sums, in, k + i, weights, 1, STRIP_VECS);
+    for (int v = 0; v < STRIP_VECS; v++) {
+        out->scales[v] = load_outputs(head, v, coding->scales);
+        out->factors[v] = vec_splat(factors[coding->format]);
+        out->offsets[v] = -(coding->has_zeros ? load_outputs(zeros, v, STRIP_F16)
+                                              : vec_splat(usual_zeros[coding->format]));
+        folds &= !vec_any_less(vec_splat(FOLDING_LIMIT), vec_abs(out->scales[v]));
+    }
+    if (!folds)
+        return false;
+    UNROLLED
+    for (int v = 0; v < STRIP_VECS; v++) {
+        out->factors[v] *= out->scales[v];
+        out->offsets[v] *= out->scales[v];
+    }
+    return true;
 }
 
-/* Goes on with the CHAINS of one row, over RUN of a strip, which starts at depth K. */
-VEC_FN void link_run(float *chains, const struct factors *in, size_t k, const char *strip,
-                     struct run run, const struct coding *coding, enum strip_format format)
+VEC_FN vec weights_of(const struct halves *halves, int k, int v, const struct scaling *scaling,
+                      bool folded)
 {
-    size_t n_codes = strip_codes_per_half(format);
-    size_t end = k + run.depth;
-    struct scaling scaling = load_scaling(strip + run.head_bytes, coding, format);
-    const char *codes = strip + run.codes_bytes;
-    struct sums sums;
+    vec h = load_outputs((const char *)halves->at[k], v, STRIP_F16);
+    vec weights = vec_fma(h, scaling->factors[v], scaling->offsets[v]);
 
-    sums_load(&sums, chains, 0, 1, STRIP_VECS);
-    for (; k + n_codes <= end; k += n_codes, codes += HALF_SLICE_BYTES) {
-        prefetch_close(codes, HALF_SLICE_BYTES);
-        UNROLLED
-        for (int i = 0; i < (int)n_codes; i++)
-            link_codes(&sums, in, k, codes, i, &scaling, format);
-    }
-    for (int i = 0; k + i < end; i++)
-        link_codes(&sums, in, k, codes, i, &scaling, format);
-    sums_store(chains, 0, &sums, 1, STRIP_VECS);
+    return folded ? weights : weights * scaling->scales[v];
 }
 
-VEC_FN void stream_strips(const struct tile *tiles, int n_tiles, const struct coding *coding,
-                          enum strip_format format)
+/* Where a kernel stands in a strip. */
+struct cursor {
+    const struct coding *coding;
+    const char *head, *codes;
+    int k, block_end, end;
+    size_t step_bytes; /* for each k */
+};
+
+VEC_FN int lesser(int a, int b)
 {
-    _Alignas(LINE_BYTES) float chains[MAX_STREAMS][STRIP_OUTPUTS] = {0};
-    struct factors in = factors_of(tiles, 1);
-    struct sums sums;
-    int k = 0;
-
-    for (struct run run; k < tiles->depth; k += run.depth) {
-        run = run_at(coding, k, k + PAIR_DEPTH < tiles->depth ? k + PAIR_DEPTH : tiles->depth);
-        for (int t = 0; t < n_tiles; t++)
-            link_run(chains[t], &in, k, tiles[t].weights, run, coding, format);
-    }
-    for (int t = 0; t < n_tiles; t++) {
-        sums_load(&sums, chains[t], 0, 1, STRIP_VECS);
-        tile_finish(&tiles[t], &sums, 0, 1, STRIP_VECS);
-    }
+    return a < b ? a : b;
 }
 
-/* Calls FUNCTION with FORMAT as a constant after the other arguments. */
-#define WITH_FORMAT(format, function, ...)                                                         \
-    if ((format) == STRIP_E4M3)                                                                    \
-        function(__VA_ARGS__, STRIP_E4M3);                                                         \
-    else if ((format) == STRIP_E2M1)                                                               \
-        function(__VA_ARGS__, STRIP_E2M1);                                                         \
-    else if ((format) == STRIP_U8)                                                                 \
-        function(__VA_ARGS__, STRIP_U8);                                                           \
-    else                                                                                           \
-        function(__VA_ARGS__, STRIP_U4)
+VEC_FN struct cursor cursor_at(const char *strip, const struct coding *coding, int k, int end)
+{
+    int into = k % coding->block;
+    size_t step_bytes = HALF_SLICE_BYTES / strip_codes_per_half(coding->format);
+    const char *head = strip + coding_halves(coding, k - into) * HALF_SLICE_BYTES;
+    const char *codes = head + coding_head_halves(coding) * HALF_SLICE_BYTES + into * step_bytes;
+
+    return (struct cursor){coding, head,      codes, k, lesser(k - into + coding->block, end),
+                           end,    step_bytes};
+}
+
+/* Spreads the next run of the block, moves past it, and returns its depth. */
+VEC_FN int take_run(struct halves *out, struct cursor *cursor)
+{
+    int depth = lesser(cursor->block_end - cursor->k, RUN_DEPTH);
+
+    spread(out, cursor->codes, depth, cursor->coding->format);
+    cursor->k += depth;
+    cursor->codes += depth * cursor->step_bytes;
+    return depth;
+}
+
+VEC_FN void next_block(struct cursor *cursor)
+{
+    cursor->head = cursor->codes;
+    cursor->codes += coding_head_halves(cursor->coding) * HALF_SLICE_BYTES;
+    cursor->block_end = lesser(cursor->k + cursor->coding->block, cursor->end);
+}
+
+/* Returns where the weights of the next block go. */
+VEC_FN float *widen_block(float *out, struct cursor *cursor, const struct scaling *scaling,
+                          bool folded)
+{
+    struct halves halves;
+
+    while (cursor->k < cursor->block_end) {
+        int depth = take_run(&halves, cursor);
+
+        for (int k = 0; k < depth; k++, out += STRIP_OUTPUTS) {
+            UNROLLED
+            for (int v = 0; v < STRIP_VECS; v++)
+                vec_store(out + v * LANES, weights_of(&halves, k, v, scaling, folded));
+        }
+    }
+    return out;
+}
 
 static void widen(float *out, const char *strip, const struct coding *coding, int k, int end)
 {
-    WITH_FORMAT(coding->format, widen_strip, out, strip, coding, k, end);
+    struct scaling scaling;
+
+    for (struct cursor cursor = cursor_at(strip, coding, k, end); cursor.k < end;
+         next_block(&cursor)) {
+        if (load_scaling(&scaling, cursor.head, coding))
+            out = widen_block(out, &cursor, &scaling, true);
+        else
+            out = widen_block(out, &cursor, &scaling, false);
+    }
 }
 
-static void stream(const struct tile *tiles, int n_tiles, const struct coding *coding)
+/* Goes on with the chains, and meanwhile fetches the codes further on. */
+VEC_FN void link_block(struct sums *sums, const struct factors *in, struct cursor *cursor,
+                       const struct scaling *scaling, bool folded, int n_rows)
 {
-    WITH_FORMAT(coding->format, stream_strips, tiles, n_tiles, coding);
+    struct halves halves;
+
+    while (cursor->k < cursor->block_end) {
+        const char *ahead = cursor->codes + AHEAD_BYTES;
+        size_t first = cursor->k;
+        int depth = take_run(&halves, cursor);
+
+        for (int k = 0; k < depth; k++, ahead += cursor->step_bytes) {
+            vec weights[MAX_TILE_VECS];
+
+            __builtin_prefetch(ahead);
+            UNROLLED
+            for (int v = 0; v < STRIP_VECS; v++)
+                weights[v] = weights_of(&halves, k, v, scaling, folded);
+            sums_link(sums, in, first + k, weights, n_rows, STRIP_VECS);
+        }
+        __builtin_prefetch(ahead);
+    }
 }
 
-const struct code_kernels OF_SET(codes) = {widen, stream};
+VEC_FN void multiply_rows(int n_rows, const struct tile *tile, const struct coding *coding)
+{
+    struct cursor cursor = cursor_at(tile->weights, coding, 0, tile->depth);
+    struct factors in = factors_of(tile, n_rows);
+    struct scaling scaling;
+    struct sums sums;
+
+    sums_clear(&sums, n_rows, STRIP_VECS);
+    for (; cursor.k < cursor.end; next_block(&cursor)) {
+        if (load_scaling(&scaling, cursor.head, coding))
+            link_block(&sums, &in, &cursor, &scaling, true, n_rows);
+        else
+            link_block(&sums, &in, &cursor, &scaling, false, n_rows);
+    }
+    tile_finish(tile, &sums, 0, n_rows, STRIP_VECS);
+}
+
+static void multiply(const struct tile *tile, const struct coding *coding)
+{
+    WITH_CONSTANT(tile->n_rows, CODE_TILE_ROWS, multiply_rows, tile, coding)
+}
+
+const struct code_kernels OF_SET(codes) = {widen, multiply};

@@ -18,6 +18,7 @@ enum {
     BLOCK_SLOTS = 16, /* tokens in a block of keys and values */
     CHUNK_BLOCKS = EXACT_ATTEND_CHUNK / BLOCK_SLOTS,
     MAX_TILE_ROWS = 8,
+    CODE_TILE_ROWS = 2,
     MAX_STREAMS = 3,
     PAIR_DEPTH = 2 * QUANT_GROUP,
 };
@@ -41,7 +42,7 @@ enum strip_format {
 
 /* A strip of codes is a run of half slices, of 16 bits for each output. Each block of k has a head
  * and then its codes, two or four to a half, the lowest k in the lowest bits. A head is the scales,
- * [output] in their own format, and then the zero points, if there are any. */
+ * [output] in their own format, and then any zero points, as f16. */
 struct coding {
     enum strip_format format, scales;
     int block; /* a multiple of 4 */
@@ -93,11 +94,11 @@ struct quant_kernels {
 };
 
 struct code_kernels {
-    /* Fills OUT as a STRIP_F32 with the weights from K up to END, rounded up to a multiple of 4. */
+    /* Fills OUT as a STRIP_F32 with the weights from K, a multiple of 4, up to END. */
     void (*widen)(float *out, const char *strip, const struct coding *coding, int k, int end);
 
-    /* As in matmul_kernels, over whole strips. */
-    void (*stream)(const struct tile *tiles, int n_tiles, const struct coding *coding);
+    /* Up to CODE_TILE_ROWS rows times a whole strip. It does its own prefetching. */
+    void (*multiply)(const struct tile *tile, const struct coding *coding);
 };
 
 /* The orders are those of src/plan/plan.h. No row here needs padding, and OUT may be an input. */

@@ -36,6 +36,8 @@
 typedef float vec __attribute__((vector_size(VEC_BYTES)));
 typedef int32_t int_vec __attribute__((vector_size(VEC_BYTES)));
 typedef uint32_t bit_vec __attribute__((vector_size(VEC_BYTES)));
+typedef int16_t short_vec __attribute__((vector_size(VEC_BYTES)));
+typedef uint16_t half_vec __attribute__((vector_size(VEC_BYTES)));
 typedef uint64_t wide_vec __attribute__((vector_size(VEC_BYTES)));
 
 enum {
@@ -117,6 +119,11 @@ VEC_FN void vec_store_first(float *to, vec x, int n)
         to[i] = lanes[i];
 }
 
+VEC_FN vec vec_abs(vec x)
+{
+    return (vec)((bit_vec)x & 0x7fffffffU);
+}
+
 VEC_FN vec vec_lane_numbers(void)
 {
     static const float numbers[LINE_FLOATS] = {0, 1, 2,  3,  4,  5,  6,  7,
@@ -138,6 +145,14 @@ VEC_FN vec vec_within(vec x, int first, int end, float other)
 VEC_FN vec vec_from_bf16(vec words, bool high)
 {
     return (vec)(high ? (bit_vec)words & 0xffff0000U : (bit_vec)words << 16);
+}
+
+VEC_FN vec vec_load_bf16(const void *from)
+{
+    uint16_t halves __attribute__((vector_size(VEC_BYTES / 2)));
+
+    memcpy(&halves, from, sizeof halves);
+    return vec_from_bf16((vec) __builtin_convertvector(halves, bit_vec), false);
 }
 
 /* The address may lie anywhere, mapped or not. */

@@ -104,8 +104,6 @@ VEC_FN wide_vec wide_multiply(wide_vec a, wide_vec b)
 VEC_FN int_vec int_dot(int_vec sum, int_vec weights, int_vec values, int_vec signs)
 {
     (void)signs;
-    typedef int16_t short_vec __attribute__((vector_size(VEC_BYTES)));
-    typedef uint16_t half_vec __attribute__((vector_size(VEC_BYTES)));
 
     short_vec even_weights = (short_vec)((half_vec)weights << 8) >> 8;
     short_vec even_values = (short_vec)((half_vec)values << 8) >> 8;

@@ -43,11 +43,6 @@ VEC_FN vec vec_gelu(vec x)
     return x / (1.0F + vec_exp(-(x * slope)));
 }
 
-VEC_FN vec vec_abs(vec x)
-{
-    return (vec)((bit_vec)x & 0x7fffffffU);
-}
-
 VEC_FN vec vec_gelu_erf(vec x)
 {
     vec t = 1.0F / vec_fma(vec_abs(x), vec_splat(EXACT_TAIL_STEP), vec_splat(1.0F));

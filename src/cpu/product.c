@@ -67,71 +67,81 @@ static bool is_last_stretch(const struct product *product, int k)
     return k + product->stretch >= matrix_of_product(product)->n_in;
 }
 
-/* TERM's part in a tile that starts at ROW, over the inputs of STRIP in RANGE. */
-static struct tile tile_of(const struct product *product, const struct term *term, int row,
-                           int strip, struct input_range range)
+/* TERM's part in the first tile of PASS, over RANGE. A single row has so little work for each strip
+ * that clearing and copying whole tiles would show. */
+static inline void set_term(struct tile *tile, const struct product *product,
+                            const struct term *term, const struct pass *pass,
+                            struct input_range range)
 {
     const struct packed *matrix = term->matrix;
-    size_t output = (size_t)product->expert * matrix->n_out + packed_first_output(matrix, strip);
+    size_t output =
+        (size_t)product->expert * matrix->n_out + packed_first_output(matrix, pass->strip);
 
-    return (struct tile){
-        .depth = range.end - range.first,
-        .n_outputs = (int)size_min(matrix->width, packed_outputs_left(matrix, strip)),
-        .in = term->in + range.first * term->group_bytes / QUANT_GROUP,
-        .in_stride_bytes = term->in_stride_bytes,
-        .in_rows = (term->has_slots ? product->slots : product->tokens) + row,
-        .weights = weights_at(product, matrix, strip, range.first),
-        .bias = term->bias ? term->bias + output : NULL,
-    };
+    tile->n_rows = pass->rows[1] - pass->rows[0];
+    tile->depth = range.end - range.first;
+    tile->n_outputs = (int)size_min(matrix->width, packed_outputs_left(matrix, pass->strip));
+    tile->in = term->in + range.first * term->group_bytes / QUANT_GROUP;
+    tile->in_stride_bytes = term->in_stride_bytes;
+    tile->in_rows = (term->has_slots ? product->slots : product->tokens) + pass->rows[0];
+    tile->weights = weights_at(product, matrix, pass->strip, range.first);
+    tile->bias = term->bias ? term->bias + output : NULL;
+}
+
+/* Sums go straight to the output, unless they have yet to be finished or activated. */
+static inline void set_output(struct tile *tile, const struct product *product,
+                              const struct pass *pass)
+{
+    const struct multiplying *shared = product->shared;
+
+    if (is_last_stretch(product, pass->k) && !shared->activation) {
+        tile->out = shared->out->values + packed_first_output(shared->base.matrix, pass->strip);
+        tile->out_stride = shared->out->stride;
+        tile->out_rows = product->slots + pass->rows[0];
+    } else {
+        tile->out = pass->paused;
+        tile->out_stride = shared->base.matrix->width;
+        tile->out_rows = shared->machine->counting;
+    }
 }
 
 /* The first tile of PASS. */
-static struct tile first_tile(const struct product *product, const struct pass *pass)
+static inline void start_tile(struct tile *tile, const struct product *product,
+                              const struct pass *pass)
 {
     const struct multiplying *shared = product->shared;
     const struct packed *matrix = shared->base.matrix;
     bool last = is_last_stretch(product, pass->k);
-    struct input_range range = {pass->k, last ? matrix->n_in : pass->k + product->stretch};
-    struct tile tile = tile_of(product, &shared->base, pass->rows[0], pass->strip, range);
 
-    tile.n_rows = pass->rows[1] - pass->rows[0];
-    tile.sums = pass->k > 0 ? pass->paused : NULL;
-    tile.sums_stride = matrix->width;
-    tile.bias = last ? tile.bias : NULL;
-    tile.accumulate = last && shared->accumulate;
-    if (last && !shared->activation) {
-        tile.out = shared->out->values + packed_first_output(matrix, pass->strip);
-        tile.out_stride = shared->out->stride;
-        tile.out_rows = product->slots + pass->rows[0];
-    } else {
-        tile.out = pass->paused;
-        tile.out_stride = matrix->width;
-        tile.out_rows = shared->machine->counting;
-    }
-    return tile;
+    set_term(tile, product, &shared->base, pass,
+             (struct input_range){pass->k, last ? matrix->n_in : pass->k + product->stretch});
+    set_output(tile, product, pass);
+    tile->sums = pass->k > 0 ? pass->paused : NULL;
+    tile->sums_stride = matrix->width;
+    tile->bias = last ? tile->bias : NULL;
+    tile->accumulate = last && shared->accumulate;
+    tile->ahead = tile->weights;
+    tile->ahead_step_bytes = 0;
 }
 
-/* The tile that adds the update to the first of PASS, which is BASE. */
-static struct tile first_update(const struct product *product, const struct pass *pass,
-                                const struct tile *base)
+/* Adds the update to a pass that has finished its strip. */
+static void add_update(const struct product *product, const struct pass *pass)
 {
     const struct term *update = &product->shared->update;
+    size_t strip = packed_index(update->matrix, product->expert, pass->strip);
+    struct tile tile;
 
-    if (!update->matrix)
-        return (struct tile){0};
-
-    struct input_range range =
-        update->matrix->ranges[packed_index(update->matrix, product->expert, pass->strip)];
-    struct tile tile = tile_of(product, update, pass->rows[0], pass->strip, range);
-
-    tile.n_rows = base->n_rows;
-    tile.out = base->out;
-    tile.out_stride = base->out_stride;
-    tile.out_rows = base->out_rows;
+    set_term(&tile, product, update, pass, update->matrix->ranges[strip]);
+    set_output(&tile, product, pass);
+    tile.sums = NULL;
     tile.accumulate = true;
     tile.ahead = tile.weights + update->matrix->strip_bytes;
     tile.ahead_step_bytes = LINE_BYTES;
-    return tile;
+    for (int i = 0; i < pass->n_tiles; i++) {
+        tile.n_rows = pass->rows[i + 1] - pass->rows[i];
+        update->kernels->multiply(&tile);
+        tile.in_rows += tile.n_rows;
+        tile.out_rows += tile.n_rows;
+    }
 }
 
 /* For tile I of a pass that finishes its strip; the gates are in the strip before. A tile at a
@@ -156,19 +166,12 @@ static void activate(const struct product *product, const struct pass *pass, int
         memcpy(out + product->slots[row] * shared->out->stride, values, width * sizeof *out);
 }
 
-/* What follows the last stretch of tile I. */
-static void finish(const struct product *product, const struct pass *pass, int i,
-                   struct tile *update)
+/* What is left to do for a pass that has finished its strip. */
+static inline void finish(const struct product *product, const struct pass *pass)
 {
-    const struct multiplying *shared = product->shared;
-
-    if (shared->update.matrix) {
-        update->n_rows = pass->rows[i + 1] - pass->rows[i];
-        shared->update.kernels->multiply(update);
-        update->in_rows += update->n_rows;
-        update->out_rows += update->n_rows;
-    }
-    if (shared->activation)
+    if (product->shared->update.matrix)
+        add_update(product, pass);
+    for (int i = 0; product->shared->activation && i < pass->n_tiles; i++)
         activate(product, pass, i);
 }
 
@@ -191,8 +194,11 @@ static void run_pass(const struct product *product, const struct pass *pass, flo
     const struct multiplying *shared = product->shared;
     const struct packed *matrix = shared->base.matrix;
     bool last = is_last_stretch(product, pass->k);
-    struct tile tile = first_tile(product, pass);
-    struct tile update = first_update(product, pass, &tile);
+    bool activates_at_once = last && shared->activation && !shared->update.matrix;
+    struct tile tile;
+
+    start_tile(&tile, product, pass);
+
     size_t ahead_bytes = pace(&tile, matrix, pass);
 
     if (strip_has_codes(matrix->format)) {
@@ -203,14 +209,16 @@ static void run_pass(const struct product *product, const struct pass *pass, flo
     for (int i = 0; i < pass->n_tiles; i++) {
         tile.n_rows = pass->rows[i + 1] - pass->rows[i];
         shared->base.kernels->multiply(&tile);
-        if (last)
-            finish(product, pass, i, &update);
+        if (activates_at_once)
+            activate(product, pass, i);
         tile.in_rows += tile.n_rows;
         tile.out_rows += tile.n_rows;
         if (tile.sums)
             tile.sums += tile.n_rows * tile.sums_stride;
         tile.ahead += ahead_bytes;
     }
+    if (last && !activates_at_once)
+        finish(product, pass);
 }
 
 static int first_strip_of(const struct product *product, int column)
@@ -251,22 +259,15 @@ static void run_block(const struct product *product, int block, int first, int e
 static void stream(const struct product *product, struct pass *pass, int n)
 {
     const struct multiplying *shared = product->shared;
-    const struct packed *matrix = shared->base.matrix;
     struct tile tiles[MAX_STREAMS];
 
     for (int i = 0; i < n; i++, pass->strip++, pass->paused += paused_floats(product))
-        tiles[i] = first_tile(product, pass);
-    if (strip_has_codes(matrix->format))
-        shared->machine->kernels->codes->stream(tiles, n, &matrix->coding);
-    else
-        shared->base.kernels->stream(tiles, n);
+        start_tile(&tiles[i], product, pass);
+    shared->base.kernels->stream(tiles, n);
     pass->strip -= n;
     pass->paused -= n * paused_floats(product);
-    for (int i = 0; i < n; i++, pass->strip++, pass->paused += paused_floats(product)) {
-        struct tile update = first_update(product, pass, &tiles[i]);
-
-        finish(product, pass, 0, &update);
-    }
+    for (int i = 0; i < n; i++, pass->strip++, pass->paused += paused_floats(product))
+        finish(product, pass);
 }
 
 /* A product of one row has one block and one stretch. Its strips go a few at a time, in groups of
@@ -282,12 +283,35 @@ static void run_single_row(const struct product *product, int first, int end, st
     }
 }
 
+/* So few rows that the codes are best widened on the way. They have one tile and one stretch. */
+static bool takes_codes_directly(const struct product *product)
+{
+    return strip_has_codes(matrix_of_product(product)->format) && product->n_rows <= CODE_TILE_ROWS;
+}
+
+static void run_codes(const struct product *product, int first, int end, struct desk desk)
+{
+    const struct multiplying *shared = product->shared;
+    struct pass pass = {.n_tiles = 1, .rows = {0, product->n_rows}, .paused = desk.paused};
+
+    for (pass.strip = first; pass.strip < end;
+         pass.strip++, pass.paused += paused_floats(product)) {
+        struct tile tile;
+
+        start_tile(&tile, product, &pass);
+        shared->machine->kernels->codes->multiply(&tile, &shared->base.matrix->coding);
+        finish(product, &pass);
+    }
+}
+
 void product_run(const struct product *product, int task, int thread)
 {
     int first = first_strip_of(product, task % product->n_columns);
     int end = first_strip_of(product, task % product->n_columns + 1);
 
-    if (product->n_rows == 1)
+    if (takes_codes_directly(product))
+        run_codes(product, first, end, desk_of(product, thread));
+    else if (product->n_rows == 1)
         run_single_row(product, first, end, desk_of(product, thread));
     else
         run_block(product, task / product->n_columns, first, end, desk_of(product, thread));
@@ -344,7 +368,7 @@ static int stretch_of(const struct product *product, size_t in_bytes)
                                   size_ceil_div(matrix->strip_bytes, WEIGHT_BYTES));
 
     /* One row uses each weight once, so it is better off with an unbroken stream. */
-    if (product->n_rows == 1)
+    if (product->n_rows == 1 || takes_codes_directly(product))
         return matrix->n_in;
     if (strip_has_codes(matrix->format))
         return WIDENED_DEPTH;

@@ -151,7 +151,7 @@ static void pack_head(char *head, const struct packed *packed, const struct matr
         else
             ((uint16_t *)head)[i] = exact_to_bf16(rows->scales[at]);
         if (coding->has_zeros)
-            zeros[i] = rows->zeros[at];
+            zeros[i] = exact_to_f16(rows->zeros[at]);
     }
 }
 
