@@ -1,13 +1,18 @@
 #!/usr/bin/env bats
 # The known answers of exact-1. They are align's own output, and stand beside the comparisons with
-# float64 in families.bats and unit/math.c. A change that moves them needs a new numerics name.
+# float64 in families.bats and unit/math.c, and with the manual in spec.bats. A change that moves
+# them needs a new numerics name.
 
 load helpers
 load checkpoints
 
 # answer NAME OPTION...: a digest of sampled tokens and their log-probabilities, as printed.
 answer() {
-    copy_checkpoint "$1"
+    if [[ -e $FIXTURES/$1/adapter_config.json ]]; then
+        copy_adapter "${1#tuned/}"
+    else
+        copy_checkpoint "$1"
+    fi
     jq -nc '(1, 21, 300) as $n | {prompt_ids: [range($n) | (. * 37 + $n) % 317]}' |
         align-generate -q -c model --device cpu --bare --max-new-tokens 8 --ignore-eos \
             --logprobs 2 --seed 7 --temperature 0.9 --top-k 100 --top-p 0.9 --min-p 0.001 \
@@ -43,5 +48,53 @@ END
 50a166de0facf531 qwen2 --quantize int8
 f313771cdc2f78d4 gpt2 --quantize int8
 66a95fae4d27d841 qwen3_5 --quantize int8
+END
+}
+
+@test "the features of each family give their known answers" {
+    assert_answers <<END
+fac2938b8d15d629 families/gemma2
+6ad42e28e3d977ea families/gemma3
+ece239a6973bcded families/gemma4
+1666e33695e090b5 families/gpt_neox
+4b01f30599fe8c0f families/granite
+2fc98c860f81b1e9 families/mistral3
+a91b94cc0b66a4cc families/olmo3
+cff5eadede9c81d8 families/phi3
+e98251eb21a5123b families/smollm3
+END
+}
+
+@test "experts give their known answers" {
+    assert_answers <<END
+a078987b712b9488 families/gemma4_moe
+3d5ec847cdd7d58f families/glm4_moe
+e809b69299d22e6c families/gpt_oss
+4290630714bcbf02 families/granitemoe
+eb17b104e617c8af families/olmoe
+4de0a3e834724c86 families/qwen3_5_moe
+3429c1432ced3372 families/qwen3_5_moe --quantize int8
+END
+}
+
+@test "adapters and quantized checkpoints give their known answers" {
+    assert_answers <<END
+742812fa6e373bc0 tuned/lora
+fd7d0c474752241e tuned/lora --quantize int8
+9a9af39594832844 tuned/lora-tables
+8471a4a45d1dcf8e tuned/lora-experts
+ad1173796ac11d0f tuned/dora
+01ed0c0f07b691ab tuned/fp8-block
+04f2051be37ed448 tuned/int4
+7f4a0e8fad3ad8ec tuned/int4 --quantize int8
+ef7ac0e547f20382 tuned/int4-lora
+59b42b8ba3ef7417 families/gpt_oss_mxfp4
+END
+}
+
+@test "processed log-probabilities give their known answers" {
+    assert_answers <<END
+07e625851dd492da llama --logprobs-mode processed
+5080c34c54d72aad llama --logprobs-mode processed --temperature 0
 END
 }

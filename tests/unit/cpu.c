@@ -103,16 +103,16 @@ TEST(a_single_row_streams_any_number_of_strips_without_changing_a_bit)
 
 TEST(every_code_gives_the_bits_of_its_widened_weights_for_one_row_and_for_many)
 {
-    for (int round = 0; round < 8; round++) {
+    for (int round = 0; round < 12; round++) {
         struct model_trial trial = trial_of_preset(round % 3 ? "qwen2" : "gpt2", 1, 9);
 
         trial.packing = (struct packed_form){CODE_E4M3 + round % 4, 32 * (1 + round * 3 % 7),
-                                             round == 2 || round == 7, round % 3};
+                                             round % 4 > 1 && round > 3, round % 3};
         trial.rank = round % 3 == 1 ? 16 : 0;
         trial.shape.n_heads = trial.shape.n_kv_heads = 1;
         trial.shape.width = trial.shape.head_dim = 70 + round;
         trial.shape.mlp_width = 577 + round;
-        trial.max_rows = round < 4 ? 1 : 30;
+        trial.max_rows = round < 8 ? 1 + round / 4 : 30;
         trial.seed = round;
         assert_model_agrees(&trial, round);
     }
