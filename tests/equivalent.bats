@@ -60,7 +60,19 @@ END
     gives "$ITEM"'("1 " * 200000), ("$" * 200000), ("\\[" * 1000), ("\\boxed{" * 50000), ("#### " * 50000),
         ("9^{9^{9^{9}}}", "999999999!", "\\binom{10^9}{10^8}", "1e999999999", "0^{-1}", "(" * 240 + "1" + ")" * 240,
          "\\{" * 120 + "\\pm1" + "\\}" * 120, "-" * 499 + "1", "x=" * 240 + "1", "1," * 240 + "1", "1" * 5000,
+         "x" + "_x" * 200, "(x=" * 120 + "1" + ")" * 120, "-(" * 120 + "5" + "%)" * 120,
          "\\begin{pmatrix}\\end{pmatrix}", "\\{\\}=\\{\\}<1", "\\frac", "\\overline{3}", "\u0000", "_^", "\\text{}"
          | "\\boxed{\(.)}")
         | [.] | item("2") | gsm8k_grade.metrics | select(any(. != 0))' '[]'
+}
+
+# An error would end the grading of the whole file.
+@test "no jumble of symbols makes the grader fail" {
+    gives "$ITEM"'("1 2 0 .5 x y i + - = < , ( ) ] { } \\{ \\} ^ _ ! % | : / & \\\\ \\pm \\frac \\sqrt \\infty"
+         + " \\cup \\approx \\sin \\text{cm} \\begin{matrix} \\end{matrix} (1,2) x=1 10^{400} \\{\\}"
+         | split(" ")) as $pieces
+        | [foreach range(2400) as $_ (1; . * 48271 % 2147483647; $pieces[. % ($pieces | length)])]
+        | [range(0; length; 12) as $i | .[$i:$i + 12] | [.[:4], .[4:8], .[8:] | .[:1 + $i % 5] | join(" ")]
+           | .[0] as $gold | map("\\boxed{\(.)}") | item($gold) | math_grade.metrics.equivalent]
+        | length, any(. > 0), any(. < 1)' '[200, true, true]'
 }

@@ -22,12 +22,13 @@ def same_value($gold; $answer; $prime):
           and ($exact | fabs) >= pow(10; 3 - $places) and ($exact * 1e6 | . - round | fabs) > 1e-4
           and ($exact - $answer.samples[0].re | fabs)
               <= pow(10; 0 - $places) / 2 + 1e-15 * ($exact | fabs);
-    # 5% is both 0.05 and 5.
+    # 5% is both 0.05 and 5.  But 0.5 is more likely a share than 0.5%.
     def same_formula:
         all([$gold.samples, $answer.samples] | transpose[];
             same_number(.[0] // $gold.samples[0]; .[1] // $answer.samples[0]))
         or is_rounded
         or ($gold.percent == null) != ($answer.percent == null)
+           and (($gold.percent // $answer.percent).samples[0].re | fabs) >= 1
            and same($gold.percent // $gold; $answer.percent // $answer);
 
     def in_order($a; $b):

@@ -132,6 +132,8 @@ def tree:
         | .tree = {op: "+", args: [$start, {op: "/", args: [$digits, {number: $by}]}]};
     # 1\frac{4}{5} is a sum, and 2\frac{x}{5} a product.
     def mixed_number: if all(.tree.args[1].args[]; is_whole) then .tree.op = "+" else . end;
+    # x_{n+1} is a variable of its own.
+    def as_name: .tree |= {letter: ([.. | strings] | join(" "))};
     # A unit's `name` or `power`, or a number's `base`.
     def unit($unit): .tree = {op: "unit", args: [.tree], $unit};
 
@@ -193,7 +195,7 @@ def tree:
             | if $token == "^" and .tree.unit.name then script_unit("power")
               elif $token == "^" then skip | joined("^"; primary)
               elif $token == "_" and .tree.number then script_unit("base")
-              elif $token == "_" then skip | joined("_"; primary) | .tree |= {letter: tojson}
+              elif $token == "_" then skip | joined("_"; primary) | as_name
               elif $token == "!" or $token == "%" then skip | wrap($token)
               elif $token == "°" then skip | unit({name: "degree"})
               elif $token == "\\$" then skip | unit({name: "dollar"})
