@@ -24,6 +24,12 @@ CHAT=(--argjson chat true)
     gives "$grade" '[{"equivalent": 1, "strict": 1, "flexible": 1}]' "${CHAT[@]}"
 }
 
+@test "where the template opens the thinking, only what follows its end is graded" {
+    gives '{input: {answer: "42"}, rows: [{row_type: "completion", text: ("7</think>42", "It is 42")}]}
+           | gsm8k_grade, graded(match_samples("own"; final_answer; "42")) | [.empty, first(.metrics[])]' \
+        '[[1, 0.5], [1, 0.5]]' "${CHAT[@]}" --argjson thinks true
+}
+
 @test "in a chat, HumanEval takes the code block that has the function" {
     export=$(kind humaneval '{input: {prompt: "def helper(): pass\ndef f(n):\n"}, rows: [{text: $text}]}
         | export.completion')

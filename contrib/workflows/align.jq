@@ -61,12 +61,14 @@ def thinking_marks:
 def opens_thinking: .[-40:] | stripped | [endswith(thinking_marks[0])] | any;
 
 # A completion's text without its thinking.  Thinking that was cut off leaves nothing.
-def after_thinking:
-    reduce thinking_marks as [$open, $close] ({text: ., is_open: thinks};
+def after_thinking($is_open):
+    reduce thinking_marks as [$open, $close] ({text: ., $is_open};
         (.text | split($close)) as $parts
         | if ($parts | length) > 1 then {text: $parts[-1]} else . end
         | .text |= (split($open)[0] // ""))
     | if .is_open then "" else .text end;
+
+def after_thinking: after_thinking(thinks);
 
 # The options of a kind that generates.  $stops keep a base model from writing one more example.
 # A chat model ends its turn by itself, and may mark its thinking with special tokens.
@@ -165,9 +167,11 @@ def braced:
                depth: (.depth + if $code == 123 then 1 elif $code == 125 then -1 else 0 end)})
     | if .depth == 0 then $codes[1:.at - 1] | implode else null end;
 
-# The answer that a completion arrives at, as it is written there; null if there is none.
+# The answer that a text arrives at, as it is written there; null if there is none.  It ignores
+# `thinks`, since inside `graded` the text has lost its thinking already.
 def final_answer:
-    after_thinking | answer::boxed(braced) // answer::stated | if . == "" then null else . end;
+    after_thinking(false) | answer::boxed(braced) // answer::stated
+    | if . == "" then null else . end;
 
 # For exact arithmetic on residues.
 def math_prime: 67108859;
@@ -203,7 +207,7 @@ def verdicts($gold):
 # `gold` and the first sample's in `answer`.
 def graded_by_value(gold; metrics):
     def is_unparsed: .answer == null and (.text // "" | after_thinking | test("\\S"));
-    .rows |= map(.answer = (.text | if . then final_answer else . end))
+    .rows |= map(.answer = (.text | if . then after_thinking | final_answer else . end))
     | graded((gold as $gold | .rows | map(.answer) | verdicts($gold)
               | sample_metrics("equivalent"; true)) + metrics)
       + {unparsed: (.rows | map(select(is_unparsed)) | length),
