@@ -120,8 +120,7 @@ static int write_tensors(int fd, const struct model_shape *shape, struct error *
     struct plan plan = {0};
     bool failed =
         forward_build(&plan, shape, &(struct tensor_source){note_tensor, &list}, err) < 0 ||
-        write_header(fd, &list, shape->family->prefixes[0], err) < 0 ||
-        write_data(fd, &list, err) < 0;
+        write_header(fd, &list, shape->family->prefix, err) < 0 || write_data(fd, &list, err) < 0;
 
     plan_release(&plan);
     arena_free(&list.zeros);

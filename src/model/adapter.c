@@ -38,7 +38,7 @@ static const char *find_prefix(struct adapter *adapter, const struct family *fam
     for (size_t i = 0; i < adapter->catalog.n_entries; i++)
         if (strncmp(adapter->catalog.entries[i].name, layers, length) == 0)
             return path_of(adapter, &adapter->catalog.entries[i], layers);
-    return family->prefixes[0];
+    return family->prefix;
 }
 
 static int open_weights(struct adapter *adapter, struct error *err)

@@ -66,7 +66,7 @@ static bool has_tensor(void *state, const char *name)
 static int fail_missing(const struct binding *binding, const char *name, struct error *err)
 {
     const struct catalog_entry *table = catalog_find(&binding->catalog, binding->embeddings, "");
-    const char *prefix = table ? table->weight->tensor->name : binding->catalog.family->prefixes[0];
+    const char *prefix = table ? table->weight->tensor->name : binding->catalog.family->prefix;
     const char *end = strstr(prefix, binding->embeddings);
     bool is_head = strcmp(name, FORWARD_HEAD_TENSOR) == 0;
     int length = (int)(end ? (size_t)(end - prefix) : strlen(prefix));

@@ -78,7 +78,7 @@ static char *plain_name(const struct family *family, const char *name)
         size_t length = 0;
 
         if (plain.length == 0)
-            length = size_max(prefix_length(name, wrappers), prefix_length(name, family->prefixes));
+            length = size_max(prefix_length(name, wrappers), match_length(name, family->prefix));
         name += length > 0 ? length : rename_step(&plain, name);
     }
     return buffer_take(&plain);

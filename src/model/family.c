@@ -104,15 +104,14 @@ static const struct family_modules gpt2_modules = {
 
 #define ROTARY_TABLE "*rotary_emb.inv_freq"
 
-static const char *const plain_prefixes[] = {"model.", NULL};
 static const char *const plain_extras[] = {ROTARY_TABLE, NULL};
 static const char *const wrapped_extras[] = {
     ROTARY_TABLE,    "vision_tower.*",    "audio_tower.*",           "embed_vision.*",
     "embed_audio.*", "vision_embedder.*", "multi_modal_projector.*", NULL,
 };
 
-#define PLAIN .prefixes = plain_prefixes, .extras = plain_extras
-#define WRAPPED(type) .wrapper = (type), .prefixes = plain_prefixes, .extras = wrapped_extras
+#define PLAIN .prefix = "model.", .extras = plain_extras
+#define WRAPPED(type) .wrapper = (type), .prefix = "model.", .extras = wrapped_extras
 #define LLAMA .keys = &llama_keys, .modules = &llama_modules
 #define ATTENTION_BIAS .qkv_bias = BIAS_CONFIGURED, .output_bias = BIAS_CONFIGURED
 
@@ -120,9 +119,9 @@ static const char *const wrapped_extras[] = {
     .keys = &llama_keys, .modules = &olmo_modules, PLAIN, ATTENTION_BIAS, .qk_norm = QK_NORM_WHOLE
 
 #define QWEN3_5                                                                                    \
-    .prefixes = LIST("model.language_model."), .extras = LIST(ROTARY_TABLE, "visual.*", "mtp.*"),  \
-    LLAMA, ATTENTION_BIAS, .norm_from_one = true, .qk_norm = QK_NORM_HEADS,                        \
-    .gated_attention = true, .recurrent = true
+    .prefix = "model.language_model.", .extras = LIST(ROTARY_TABLE, "visual.*", "mtp.*"), LLAMA,   \
+    ATTENTION_BIAS, .norm_from_one = true, .qk_norm = QK_NORM_HEADS, .gated_attention = true,      \
+    .recurrent = true
 
 #define GEMMA                                                                                      \
     .keys = &gemma_keys, .modules = &gemma_modules, ATTENTION_BIAS, .window = WINDOW_STATED,       \
@@ -181,7 +180,7 @@ static const struct family families[] = {
         "gpt2",
         .keys = &gpt2_keys,
         .modules = &gpt2_modules,
-        .prefixes = LIST("transformer."),
+        .prefix = "transformer.",
         .extras = LIST("*.attn.bias", "*.attn.masked_bias"),
         .options = "'tie_word_embeddings': true, 'activation_function': 'gelu_new', "
                    "'scale_attn_weights': true, 'scale_attn_by_inverse_layer_idx': false",
@@ -243,7 +242,7 @@ static const struct family families[] = {
         ATTENTION_BIAS,
         .keys = &neox_keys,
         .modules = &neox_modules,
-        .prefixes = LIST("gpt_neox."),
+        .prefix = "gpt_neox.",
         .extras = LIST(ROTARY_TABLE, "*.attention.bias", "*.attention.masked_bias"),
         .options = "'hidden_act': 'gelu', 'attention_bias': true, 'use_parallel_residual': true, "
                    "'rotary_emb_base': 10000, 'rotary_pct': 0.25",

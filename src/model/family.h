@@ -67,8 +67,8 @@ struct family {
     const struct family_keys *keys;
     const struct family_modules *modules;
     const struct family_experts *experts; /* NULL for a dense family */
-    const char *const *prefixes; /* that the modules may have in a checkpoint; ends with NULL */
-    const char *const *extras;   /* fnmatch patterns of the tensors to skip; ends with NULL */
+    const char *prefix;                   /* of the modules, in a published checkpoint */
+    const char *const *extras; /* fnmatch patterns of the tensors to skip; ends with NULL */
 
     /* The members of a JSON object, with ' for ". They are the defaults of keys that a config may
      * leave out, and the keys that only some families have, with null where there is no default. */
