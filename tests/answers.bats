@@ -128,4 +128,7 @@ splits() {
     run ! grep -q summary messages
     sed '$d' results.jsonl | rows --classify
     grep -q 'has no summary' messages
+    grep -q -- 'with --chat, give it here too' messages
+    align-generate -q -p q --max-new-tokens 1 | rows --classify
+    [[ ! -s messages ]]
 }

@@ -24,6 +24,7 @@ enum warning {
     WARN_ANSWER_IN_PROMPT = 1 << 2,
     WARN_TOKEN_SPANS_JOIN = 1 << 3,
     WARN_GENERATION_PROMPT = 1 << 4,
+    WARN_COMPLETION_OF_CHAT = 1 << 5,
 };
 
 /* What lasts from record to record. */

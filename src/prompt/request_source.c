@@ -112,7 +112,7 @@ static void from_row(struct build *build, struct request_source *source, const s
     request->record = copy_value(&request->input, json_get(row, "input"));
     if (take_index(request, source, index) < 0)
         return;
-    if (!has_type(row, "request", "row_type")) {
+    if (json_string_is(json_get(row, "row_type"), "error")) {
         from_error_row(request, row);
         return;
     }
@@ -120,6 +120,27 @@ static void from_row(struct build *build, struct request_source *source, const s
     record_unpack(&request->record, request->is_table_row, source->builder.options.field);
     build->record = request->record;
     build_from_row(build, row);
+}
+
+/* A completion does not say whether it was made under --chat, but a template makes a prompt longer.
+ * Under another tokenizer its length tells nothing. */
+static void check_for_chat(struct build *build, struct request_source *source,
+                           const struct json *row, const struct json *prompt)
+{
+    enum {
+        MAX_FRAME_TOKENS = 2 /* BOS and EOS */
+    };
+    struct token_list ids = {0};
+    uint64_t n_then = 0;
+
+    json_to_uint64(&n_then, json_get(row, "n_prompt_tokens"));
+    tokenizer_encode(&ids, source->builder.tokenizer, prompt->text, prompt->length, TOKENIZER_BARE,
+                     NULL);
+    if (source->has_other_ids || n_then > ids.count + MAX_FRAME_TOKENS)
+        build_warn(build, WARN_COMPLETION_OF_CHAT,
+                   "prompt and completion are classified as plain text; if they were generated "
+                   "with --chat, give it here too");
+    token_list_free(&ids);
 }
 
 /* The record in a completion ROW gives the prompt.  Its `params` were for another job.  It may
@@ -133,7 +154,12 @@ static void from_completion(struct build *build, struct request_source *source,
     record_unpack(&record, true, field);
     build->record = record;
     build->completion = json_get(row, "text");
-    if (source->has_other_ids && record_prompt(record, field).kind == PROMPT_IDS)
+
+    struct prompt_field prompt = record_prompt(record, field);
+
+    if (prompt.kind == PROMPT_TEXT && !build->use_chat)
+        check_for_chat(build, source, row, &prompt.value);
+    if (source->has_other_ids && prompt.kind == PROMPT_IDS)
         request_fail(build->request, "bad_row",
                      "the prompt is token ids of another tokenizer; generate from text");
     else
