@@ -7,7 +7,7 @@
  * ordered by x, then by id.
  *
  * Picking:
- *   1. sample_penalize, or -INFINITY for a banned id. At temperature 0 the largest wins.
+ *   1. sample_penalize, or -INFINITY for a banned or masked id. At temperature 0 the largest wins.
  *   2. z = sample_temper(x), whose maximum is 0.
  *   3. top-k keeps each z that fewer than k others exceed.
  *   4. top-p keeps each z for which the sample_mass of the larger ones sums to less than the

@@ -1,1 +1,2 @@
 # More tests, fixtures and pages: samplers.
+BATS_TESTS += tests/masks.bats

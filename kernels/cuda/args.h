@@ -101,6 +101,7 @@ struct step_pick {
     int32_t top_k;
     uint32_t sample, step;
     int32_t first_adjustment, n_adjustments;
+    int32_t mask; /* in words from the step's first adjustment, or -1 for none */
     int32_t want_logprob, processed_logprobs, target;
     int32_t first_top, n_top; /* in the step's list of top entries */
 };

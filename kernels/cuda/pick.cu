@@ -22,14 +22,23 @@ template <bool MUST_BE_FINITE> DEVICE_FN struct candidate pick_largest(struct lo
 DEVICE_FN void pick_adjust(float *adjusted, struct logit_row raw, const struct step_pick &own,
                            const struct step_adjustment *list)
 {
-    for_each_quad(raw,
-                  [&](int first, const float *x) { *(float4 *)(adjusted + first) = pack4(x); });
+    const uint32_t *mask = own.mask < 0 ? nullptr : (const uint32_t *)list + own.mask;
+
+    for_each_quad(raw, [&](int first, const float *x) {
+        uint32_t bits = mask ? mask[first / 32] >> first % 32 : ~0U;
+        float allowed[4];
+
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            allowed[i] = bits >> i & 1 ? x[i] : -INFINITY;
+        *(float4 *)(adjusted + first) = pack4(allowed);
+    });
     __syncthreads();
     for (int i = (int)threadIdx.x; i < own.n_adjustments; i += (int)blockDim.x) {
         struct step_adjustment entry = list[own.first_adjustment + i];
 
         adjusted[entry.id] =
-            entry.n_output < 0
+            entry.n_output < 0 || adjusted[entry.id] == -INFINITY
                 ? -INFINITY
                 : sample_penalize(raw.x[entry.id], entry.n_output, own.repetition_penalty,
                                   own.presence_penalty, own.frequency_penalty);
@@ -228,7 +237,7 @@ DEVICE_FN struct step_token pick_from(const struct pick_args &a, struct logit_ro
     struct logit_row row = raw;
     float raw_maximum = top.value;
 
-    if (own.n_adjustments > 0) {
+    if (own.n_adjustments > 0 || own.mask >= 0) {
         pick_adjust(scratch, raw, own, a.adjustments);
         row.x = scratch;
         top = pick_largest<false>(row);

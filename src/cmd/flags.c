@@ -1,11 +1,14 @@
 #include "cmd/flags.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "cmd/cli.h"
 
 enum {
-    FIRST_KEY = 0x100 /* above every letter */
+    FIRST_KEY = 0x100, /* above every letter */
+    MAX_SCHEMA_BYTES = 16 << 20,
 };
 
 /* Names, help texts and lists, which argp and the commands use until they exit. */
@@ -77,11 +80,33 @@ const struct option_row *flags_find(const struct option_row *table, int key)
     return NULL;
 }
 
+static bool set_from_file(void *values, const struct option_row *row, const char *path)
+{
+    static const struct json_options options = {.skip_bom = true};
+    static struct buffer text; /* static, so that it is no leak at the exit */
+    struct json *value;
+    struct error err;
+
+    if (file_read_any(&text, path, MAX_SCHEMA_BYTES, &err) < 0)
+        exit(cli_report(&err));
+    if (json_parse(&value, NULL, text.data, text.length, &options, &err) < 0) {
+        error_format_prefix(&err, "%s", path);
+        exit(cli_report(&err));
+    }
+
+    bool valid = option_set_json(values, &lasting, row, value);
+
+    json_free(value);
+    buffer_free(&text);
+    return valid;
+}
+
 void flags_set(void *values, const struct option_row *row, const char *text)
 {
     struct buffer wanted = {0};
 
-    if (option_set_text(values, &lasting, row, text))
+    if (row->kind == OPTION_SCHEMA ? set_from_file(values, row, text)
+                                   : option_set_text(values, &lasting, row, text))
         return;
     option_describe(&wanted, row);
     cli_usage_error("--%s takes %s, not '%s'", flag_of(row), make_lasting(&wanted), text);

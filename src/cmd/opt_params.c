@@ -29,14 +29,15 @@ const struct argp opt_params_argp = {options, parse};
  * refused. */
 static void check_scoring(struct params flags)
 {
-    const char *unused = params_keep_for_scoring(&flags);
-
     if (flags.temperature > 0 || flags.samples > 1)
         cli_usage_error("scored tokens are not sampled; leave out --temperature and --samples");
     if (flags.logprobs_mode == LOGPROBS_PROCESSED)
         cli_usage_error("scored tokens pass no temperature or filter; leave out --logprobs-mode");
     if (flags.mode == REQUEST_CLASSIFY && params_has(&flags, "logprobs"))
         cli_usage_error("a classifier gives logits and no tokens; leave out --logprobs");
+
+    const char *unused = params_keep_for_scoring(&flags);
+
     if (unused)
         cli_warn("%s is for generating, and has no part in a score", unused);
 }
@@ -44,6 +45,9 @@ static void check_scoring(struct params flags)
 void opt_params_finish(struct params *flags, enum request_mode mode)
 {
     opt_params_set(flags, "mode", params_find("mode", IN_JOB)->choices[mode]);
+    if (params_count_set(flags, CONSTRAINS) > 1)
+        cli_usage_error(
+            "--json-schema, --regex and --choice are three constraints; give one of them");
     if (mode != REQUEST_GENERATE)
         check_scoring(*flags);
     if (flags->logprobs_mode == LOGPROBS_PROCESSED && !params_has(flags, "logprobs"))

@@ -55,22 +55,40 @@ static void list_best(struct top_logprob *top, const struct sampler *sampler, co
     }
 }
 
+/* Most words of a mask allow all of their ids or none. */
+static void copy_allowed(float *x, const float *logits, const uint32_t *mask, int n)
+{
+    for (int id = 0; id < n; id++)
+        x[id] = -INFINITY;
+    for (int first = 0; first < n; first += 32) {
+        uint32_t bits = mask[first / 32] & UINT32_MAX >> (first + 32 > n ? first + 32 - n : 0);
+
+        if (bits == UINT32_MAX)
+            memcpy(x + first, logits + first, 32 * sizeof *x);
+        else
+            for (; bits != 0; bits &= bits - 1)
+                x[first + __builtin_ctz(bits)] = logits[first + __builtin_ctz(bits)];
+    }
+}
+
 /* Returns LOGITS, or their copy in the scratch if some must change. */
 static const float *adjust(const struct sampler *sampler, const float *logits,
                            const struct pick *pick, const struct adjustment *adjustments)
 {
     const struct sampling *sampling = &pick->sampling;
+    float *x = sampler->scratch;
 
-    if (pick->n_adjustments == 0)
+    if (pick->n_adjustments == 0 && !pick->mask)
         return logits;
-
-    float *x = memcpy(sampler->scratch, logits, sampler->n_vocab * sizeof *logits);
-
+    if (pick->mask)
+        copy_allowed(x, logits, pick->mask, sampler->n_vocab);
+    else
+        memcpy(x, logits, sampler->n_vocab * sizeof *logits);
     for (int i = 0; i < pick->n_adjustments; i++) {
         struct adjustment adjustment = adjustments[pick->first_adjustment + i];
 
         x[adjustment.id] =
-            adjustment.n_output == ADJUSTMENT_BAN
+            adjustment.n_output == ADJUSTMENT_BAN || x[adjustment.id] == -INFINITY
                 ? -INFINITY
                 : sample_penalize(x[adjustment.id], adjustment.n_output,
                                   sampling->repetition_penalty, sampling->presence_penalty,

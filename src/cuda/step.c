@@ -57,9 +57,18 @@ static int count_pages(const struct span *span)
     return ceil_div(span->position + span->n_rows, PAGE_TOKENS);
 }
 
-static int first_page_index(const struct batch *batch)
+static int first_mask_index(const struct batch *batch)
 {
     return batch->n_adjustments * (int)(sizeof(struct step_adjustment) / sizeof(int32_t));
+}
+
+static int first_page_index(const struct batch *batch)
+{
+    int index = first_mask_index(batch);
+
+    for (int i = 0; i < batch->n_picks; i++)
+        index += batch->picks[i].mask ? batch->mask_words : 0;
+    return index;
 }
 
 /* The longest first, and otherwise in the order of their partial results. */
@@ -195,12 +204,26 @@ static struct step_pick convert_pick(const struct pick *pick, int first_top)
         .step = pick->step,
         .first_adjustment = pick->first_adjustment,
         .n_adjustments = pick->n_adjustments,
+        .mask = -1,
         .want_logprob = pick->want_logprob,
         .processed_logprobs = pick->processed_logprobs,
         .target = pick->target,
         .first_top = first_top,
         .n_top = pick->n_top,
     };
+}
+
+static void write_masks(const struct step_view *out, const struct batch *batch)
+{
+    int end = first_mask_index(batch);
+
+    for (int i = 0; i < batch->n_picks; i++) {
+        if (!batch->picks[i].mask)
+            continue;
+        out->picks[i].mask = end;
+        memcpy(out->pages + end, batch->picks[i].mask, batch->mask_words * sizeof(uint32_t));
+        end += batch->mask_words;
+    }
 }
 
 void step_write(const struct step_view *out, const struct batch *batch, const struct tiling *tiling)
@@ -215,6 +238,7 @@ void step_write(const struct step_view *out, const struct batch *batch, const st
         out->picks[i] = convert_pick(&batch->picks[i], n_tops);
         n_tops += batch->picks[i].n_top;
     }
+    write_masks(out, batch);
     for (int i = 0; i < batch->n_adjustments; i++)
         out->adjustments[i] =
             (struct step_adjustment){batch->adjustments[i].id, batch->adjustments[i].n_output};

@@ -18,8 +18,8 @@ struct step_view {
     struct step_tile *tiles;
     struct step_span *spans;
     struct step_row *rows;
-    struct step_adjustment *adjustments; /* the page tables follow the last */
-    int32_t *pages;                      /* the same address: step_tables skip the adjustments */
+    struct step_adjustment *adjustments; /* masks and then page tables follow the last */
+    int32_t *pages;                      /* the same address: step_tables skip what is before */
 };
 
 /* How attention on tensor cores divides a step, and that step's tiles. */

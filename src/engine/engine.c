@@ -110,7 +110,7 @@ int engine_add(struct engine *engine, const struct engine_request *request, void
 
     if (n_tokens > room_in_tokens(engine->model))
         return refuse_too_long(engine->model, n_tokens, err);
-    scheduler_take(&engine->scheduler, sequence_new(request, owner));
+    scheduler_take(&engine->scheduler, sequence_new(request, engine->model->n_vocab, owner));
     return 0;
 }
 

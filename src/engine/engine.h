@@ -53,6 +53,17 @@ struct engine_config {
     bool scatter_pages; /* hand pages out in another order */
 };
 
+/* Limits the tokens that may come next. Its state follows from the tokens alone, so the engine can
+ * follow it through drafted and forced ones, which may be any below n_vocab. */
+struct engine_guide {
+    uint64_t (*advance)(const void *context, uint64_t state, int32_t id);
+
+    /* Fills MASK with a bit for each of n_vocab ids, id i in bit i % 32 of word i / 32, and sets
+     * that of at least one id that is not banned. Or returns false, which leaves all free. */
+    bool (*allow)(uint32_t *mask, const void *context, uint64_t state);
+    const void *context; /* must last until the sequence ends or is dropped */
+};
+
 /* One sequence. It generates up to n_new tokens, or, if `forced` is set, is given them and reports
  * what the model makes of each, with no decoding. All ids must be below n_vocab. */
 struct engine_request {
@@ -66,6 +77,8 @@ struct engine_request {
     const int32_t *forced;
     int n_new; /* at least 1; n_prompt + n_new - 1 is at most the limits' max_positions */
     struct sampling sampling;
+    struct engine_guide guide; /* zeroed for none */
+    uint64_t guide_state;      /* after the given tokens */
     const int32_t *banned; /* distinct ids that cannot be among the first n_banned_steps tokens */
     int n_banned, n_banned_steps;
     bool want_logprob, want_logits;

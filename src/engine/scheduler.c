@@ -147,7 +147,7 @@ bool scheduler_can_run_ahead(const struct scheduler *scheduler)
         drafter_spare_rows(scheduler->drafter, n_rows_due(scheduler)) > 0)
         return false;
     for (int i = 0; i < scheduler->n_running; i++)
-        if (scheduler->running[i]->n_draft > 0 || sequence_has_penalties(scheduler->running[i]))
+        if (scheduler->running[i]->n_draft > 0 || sequence_looks_back(scheduler->running[i]))
             return false;
     return true;
 }

@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 
-struct sequence *sequence_new(const struct engine_request *request, void *owner)
+struct sequence *sequence_new(const struct engine_request *request, int n_vocab, void *owner)
 {
     struct sequence *sequence = xcalloc(1, sizeof *sequence);
     size_t n_prompt = (size_t)request->n_prompt;
@@ -14,6 +14,8 @@ struct sequence *sequence_new(const struct engine_request *request, void *owner)
 
     sequence->request = *request;
     sequence->owner = owner;
+    sequence->n_vocab = n_vocab;
+    sequence->n_guided = request->n_prompt;
     sequence->tokens = xcalloc(n_prompt + n_new, sizeof(int32_t));
     sequence->request.prompt =
         memcpy(sequence->tokens, request->prompt, n_prompt * sizeof(int32_t));
@@ -46,6 +48,28 @@ bool sequence_has_penalties(const struct sequence *sequence)
 
     return sampling->repetition_penalty != 1 || sampling->presence_penalty != 0 ||
            sampling->frequency_penalty != 0;
+}
+
+bool sequence_looks_back(const struct sequence *sequence)
+{
+    return sequence_has_penalties(sequence) || sequence->request.guide.allow;
+}
+
+bool sequence_allow(uint32_t *mask, struct sequence *sequence, int n_tokens)
+{
+    const struct engine_guide *guide = &sequence->request.guide;
+    uint64_t state = sequence->request.guide_state;
+
+    for (int i = sequence->n_guided; i < n_tokens; i++) {
+        if (sequence->tokens[i] >= sequence->n_vocab) /* a draft model's padding */
+            return false;
+        state = guide->advance(guide->context, state, sequence->tokens[i]);
+        if (i < sequence_n_final(sequence)) {
+            sequence->request.guide_state = state;
+            sequence->n_guided = i + 1;
+        }
+    }
+    return guide->allow(mask, guide->context, state);
 }
 
 int sequence_common_prefix(const struct sequence *a, const struct sequence *b)

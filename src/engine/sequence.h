@@ -7,6 +7,7 @@
 struct sequence {
     struct engine_request request; /* with the copies below, and given tokens counted as new */
     void *owner;
+    int n_vocab;
 
     /* [n_prompt + n_new]. Past the reported ones lie the forced tokens, or a draft, or a
      * TOKEN_FROM_PICK that the step in flight will replace. */
@@ -16,6 +17,7 @@ struct sequence {
     int n_reported; /* to the listener */
     bool begun;     /* has been admitted before */
     bool caught_up; /* is generating, with its prefill behind it */
+    int n_guided;   /* the leading tokens that request.guide_state has behind it */
     struct context context;
     struct sequence *next; /* in the queue */
 
@@ -25,7 +27,7 @@ struct sequence {
     struct context stage_contexts[ENGINE_MAX_STAGES];
 };
 
-struct sequence *sequence_new(const struct engine_request *request, void *owner);
+struct sequence *sequence_new(const struct engine_request *request, int n_vocab, void *owner);
 
 /* Its contexts must be closed. */
 void sequence_free(struct sequence *sequence);
@@ -59,6 +61,13 @@ static inline int sequence_n_runnable(const struct sequence *sequence)
 }
 
 bool sequence_has_penalties(const struct sequence *sequence);
+
+/* Whether a pick depends on the tokens before it, so that those must be known when it is made. */
+bool sequence_looks_back(const struct sequence *sequence);
+
+/* Fills MASK with what its guide allows after its first N_TOKENS, which may end in a draft and
+ * must not be fewer than the final ones of an earlier call. False if all ids are free. */
+bool sequence_allow(uint32_t *mask, struct sequence *sequence, int n_tokens);
 
 /* How many tokens the prompts of the two start with alike. */
 int sequence_common_prefix(const struct sequence *a, const struct sequence *b);

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 
@@ -30,12 +31,15 @@ void step_release(struct step *step)
     free(step->adjustments);
     free(step->adjustment_of);
     free(step->logits);
+    free(step->masks);
 }
 
 void step_clear(struct step *step)
 {
-    step->batch =
-        (struct batch){.tokens = step->tokens, .spans = step->spans, .picks = step->picks};
+    step->batch = (struct batch){.tokens = step->tokens,
+                                 .spans = step->spans,
+                                 .picks = step->picks,
+                                 .mask_words = (step->model->n_vocab + 31) / 32};
 }
 
 struct step_entry *step_add_span(struct step *step, struct sequence *sequence, struct span span)
@@ -91,6 +95,24 @@ static void add_adjustments(struct step *step, struct pick *pick, const struct s
         step->adjustment_of[step->adjustments[i].id] = 0;
 }
 
+/* A draft model may have more or fewer rows of padding than the model that the mask is for. */
+static const uint32_t *mask_for(struct step *step, struct sequence *sequence, int position)
+{
+    size_t n_words = size_ceil_div((size_t)MAX(sequence->n_vocab, step->model->n_vocab), 32);
+
+    if (!step->masks)
+        step->masks = xcalloc((size_t)step->model->limits.max_picks, n_words * sizeof(uint32_t));
+
+    uint32_t *mask = step->masks + (size_t)step->batch.n_picks * n_words;
+
+    if (!sequence_allow(mask, sequence, position + 1))
+        return NULL;
+    for (int id = step->model->n_vocab; id < sequence->n_vocab; id++)
+        if (mask[id / 32] >> id % 32 & 1)
+            return NULL;
+    return mask;
+}
+
 static float *logits_for(struct step *step, int pick)
 {
     const struct engine_model *model = step->model;
@@ -101,7 +123,7 @@ static float *logits_for(struct step *step, int pick)
     return step->logits + (size_t)pick * width;
 }
 
-void step_add_pick(struct step *step, const struct sequence *sequence, int position, bool report)
+void step_add_pick(struct step *step, struct sequence *sequence, int position, bool report)
 {
     const struct engine_request *request = &sequence->request;
     struct batch *batch = &step->batch;
@@ -113,6 +135,7 @@ void step_add_pick(struct step *step, const struct sequence *sequence, int posit
         .row = span->first_row + position - span->position,
         .sampling = request->sampling,
         .step = (uint32_t)(position + 1 - request->n_prompt),
+        .mask = request->guide.allow ? mask_for(step, sequence, position) : NULL,
         .target = request->forced ? sequence->tokens[position + 1] : TARGET_PICKED,
     };
     if (report) {

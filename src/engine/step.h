@@ -22,6 +22,7 @@ struct step {
     size_t adjustments_capacity;
     int32_t *adjustment_of; /* [n_vocab]: 1 + its place in the list being made, else 0 */
     float *logits;          /* a row for each of max_picks, once a request wants them */
+    uint32_t *masks;        /* likewise */
 };
 
 void step_init(struct step *step, const struct engine_model *model);
@@ -33,6 +34,6 @@ struct step_entry *step_add_span(struct step *step, struct sequence *sequence, s
 
 /* Picks at POSITION, in the last span, the token that SEQUENCE's sampling gives there. With REPORT
  * it also asks for the log-probabilities that the request wants. */
-void step_add_pick(struct step *step, const struct sequence *sequence, int position, bool report);
+void step_add_pick(struct step *step, struct sequence *sequence, int position, bool report);
 
 #endif

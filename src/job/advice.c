@@ -32,9 +32,13 @@ static const char *option_like(const struct json *member)
         {"max_completion_tokens", "max_new_tokens"},
         {"stop_token_ids", "stop_token_id"},
         {"sampling_params", "temperature"},
+        {"response_format", "json_schema"},
     };
     const struct option_row *row = params_find(member->key, IN_RECORD);
 
+    /* Data sets have columns of this name. */
+    if (json_key_is(member, "choice"))
+        return NULL;
     for (size_t i = 0; i < ARRAY_SIZE(synonyms) && !row; i++)
         if (json_key_is(member, synonyms[i][0]))
             return synonyms[i][1];
@@ -72,7 +76,7 @@ static bool check_greedy(const struct advice *advice, const struct params *param
 
 static bool stops_at(const struct checked_request *checked, int32_t id, const char *text)
 {
-    const struct stop_list *stops = &checked->params.stop;
+    const struct string_list *stops = &checked->params.stop;
 
     for (size_t i = 0; i < checked->stop_ids.count; i++)
         if (checked->stop_ids.ids[i] == id)

@@ -214,7 +214,8 @@ struct checked_request *check_request(struct request *request, const struct job 
     checked->n_holders = 1;
     if (request->code)
         return checked;
-    if (resolve_params(checked, &err) < 0 || gather_stop_ids(checked, &err) < 0)
+    if (resolve_params(checked, &err) < 0 || gather_stop_ids(checked, &err) < 0 ||
+        constraints_hold(&checked->constraint, job->constraints, &checked->params, &err) < 0)
         code = "bad_params";
     else if (check_all_ids(checked, &err) < 0)
         code = "token_out_of_range";
@@ -240,6 +241,7 @@ void checked_release(struct checked_request *checked)
 {
     if (!checked || --checked->n_holders > 0)
         return;
+    constraint_release(checked->constraint);
     request_free(checked->request);
     arena_free(&checked->arena);
     free(checked);

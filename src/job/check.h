@@ -9,10 +9,11 @@ struct checked_request {
     struct request *request; /* a bad one has its `code` set, and no samples */
     struct params params;
     bool own_seed;
-    struct id_list stop_ids;      /* that end a completion; distinct */
-    int64_t n_samples;            /* completions or continuations */
-    bool is_truncated;            /* some sample does not read the whole prompt */
-    char digest[DIGEST_HEX_SIZE]; /* a row's `request` */
+    struct id_list stop_ids;       /* that end a completion; distinct */
+    struct constraint *constraint; /* or NULL */
+    int64_t n_samples;             /* completions or continuations */
+    bool is_truncated;             /* some sample does not read the whole prompt */
+    char digest[DIGEST_HEX_SIZE];  /* a row's `request` */
 
     struct arena arena;
     int n_holders;

@@ -8,6 +8,8 @@ struct completion {
     struct buffer piece;
     struct stop_finder finder; /* holds the text */
     int32_t stop_token;        /* or TOKEN_NONE */
+    uint64_t guide_state;
+    enum guide_verdict verdict;
     bool ended;
 };
 
@@ -20,6 +22,8 @@ struct completion *completion_new(const struct checked_request *checked,
     completion->detokenizer = detokenizer_new(checked->job->runtime->tokenizer, prompt->ids,
                                               prompt->count, checked->params.keep_special_tokens);
     completion->stop_token = TOKEN_NONE;
+    completion->guide_state = guide_start(checked);
+    completion->verdict = guide_judge(checked, completion->guide_state);
     stop_init(&completion->finder, checked->params.stop);
     return completion;
 }
@@ -63,7 +67,21 @@ bool completion_push(struct completion *completion, int32_t id)
 
     size_t n_hidden = detokenizer_push(&completion->piece, completion->detokenizer, id);
 
-    return !add_piece(completion, n_hidden) && completion->stop_token == TOKEN_NONE;
+    if (add_piece(completion, n_hidden) || completion->stop_token != TOKEN_NONE)
+        return false;
+    completion->guide_state = guide_advance(completion->checked, completion->guide_state, id);
+    completion->verdict = guide_judge(completion->checked, completion->guide_state);
+    return completion->verdict == GUIDE_GOES_ON;
+}
+
+uint64_t completion_guide_state(const struct completion *completion)
+{
+    return completion->guide_state;
+}
+
+enum guide_verdict completion_verdict(const struct completion *completion)
+{
+    return completion->verdict;
 }
 
 void completion_end(struct completion *completion)
@@ -87,7 +105,7 @@ const char *completion_text(size_t *length, const struct completion *completion)
 
 void completion_describe(struct completion_row *row, const struct completion *completion)
 {
-    const struct stop_string *match = completion->finder.match;
+    const struct string *match = completion->finder.match;
 
     row->text = completion_text(&row->text_length, completion);
     row->finish = FINISH_LENGTH;
@@ -98,5 +116,7 @@ void completion_describe(struct completion_row *row, const struct completion *co
         row->finish = FINISH_STOP_STRING;
         row->stop_string = match->text;
         row->stop_string_length = match->length;
+    } else if (completion->verdict == GUIDE_COMPLETE) {
+        row->finish = FINISH_COMPLETE;
     }
 }

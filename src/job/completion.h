@@ -2,7 +2,7 @@
 #ifndef ALIGN_JOB_COMPLETION_H
 #define ALIGN_JOB_COMPLETION_H
 
-#include "job/check.h"
+#include "job/guide.h"
 
 struct completion;
 
@@ -12,6 +12,10 @@ void completion_free(struct completion *completion);
 
 /* Returns false if ID stops it. */
 bool completion_push(struct completion *completion, int32_t id);
+
+/* The state of its guide, and what that says of the tokens so far. */
+uint64_t completion_guide_state(const struct completion *completion);
+enum guide_verdict completion_verdict(const struct completion *completion);
 
 /* No more tokens will come. */
 void completion_end(struct completion *completion);

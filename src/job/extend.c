@@ -142,7 +142,7 @@ int extension_apply(struct extension *extension, struct sample *sample, struct e
     const struct row place = {.index = sample->checked->request->index, .sample = sample->number};
     int result = stored_visit(&extension->stored, &place, consider, &search, err);
 
-    if (result == 0 && search.best.count > 0)
+    if (result == 0 && search.best.count > 0 && sample_has_more(sample))
         sample_continue(sample, &search.best);
     arena_free(&search.arena);
     return result;

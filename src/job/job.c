@@ -95,11 +95,21 @@ int job_init(struct job *job, const struct params *flags, const struct runtime *
     params_overlay(&job->params, &layer);
     job->params.eos_token_ids = gather_eos(job);
     job->n_top = MAX(0, MIN(job->params.logprobs, model->plan.n_vocab));
-    return job_check_params(&job->params, job, STATUS_USAGE, err);
+    job->constraints = constraints_new(runtime->tokenizer, model->plan.n_vocab);
+    if (job_check_params(&job->params, job, STATUS_USAGE, err) < 0)
+        return -1;
+
+    /* A bad constraint in the flags fails the job, and not each of its records. */
+    struct constraint *constraint;
+    int result = constraints_hold(&constraint, job->constraints, &job->params, err);
+
+    constraint_release(constraint);
+    return result;
 }
 
 void job_release(struct job *job)
 {
+    constraints_free(job->constraints);
     arena_free(&job->arena);
 }
 

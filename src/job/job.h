@@ -2,7 +2,7 @@
 #ifndef ALIGN_JOB_JOB_H
 #define ALIGN_JOB_JOB_H
 
-#include "job/params.h"
+#include "job/constraint.h"
 #include "runtime/runtime.h"
 
 /* Start one as `= {0}`. */
@@ -11,6 +11,7 @@ struct job {
     struct params params; /* the defaults, the generation config if asked for, and the flags */
     int n_top;            /* the K of --logprobs, or the whole vocabulary if that is less */
     int32_t bos;          /* or TOKEN_NONE */
+    struct constraints *constraints;
 
     struct arena arena;
     char digest[DIGEST_HEX_SIZE]; /* set by job_receipt */

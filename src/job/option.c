@@ -11,7 +11,8 @@
 #include "format/json_writer.h"
 
 enum {
-    MAX_LIST = 4096
+    MAX_LIST = 4096,
+    MAX_SCHEMA_DEPTH = 150, /* so that a receipt can hold it */
 };
 
 static void *field_of(const void *values, const struct option_row *row)
@@ -66,14 +67,14 @@ void options_set_defaults(void *values, const struct option_row *table)
 bool option_has_default(const void *values, const struct option_row *row)
 {
     union {
-        struct stop_list stops;
+        struct string_list stops;
         struct id_list ids;
         double real;
     } standard;
     const void *field = field_of(values, row);
 
-    if (row->kind == OPTION_STOPS)
-        return ((const struct stop_list *)field)->count == 0;
+    if (row->kind == OPTION_STRINGS)
+        return ((const struct string_list *)field)->count == 0;
     if (row->kind == OPTION_IDS)
         return ((const struct id_list *)field)->count == 0;
     set_default(&standard, row);
@@ -119,8 +120,8 @@ static void *extend(struct arena *arena, const void *items, size_t count, size_t
     return count > 0 ? memcpy(longer, items, count * size) : longer;
 }
 
-static bool add_stops(struct stop_list *list, struct arena *arena, const struct json *items,
-                      size_t count)
+static bool add_strings(struct string_list *list, struct arena *arena, const struct json *items,
+                        size_t count)
 {
     if (list->count + count > MAX_LIST)
         return false;
@@ -132,7 +133,7 @@ static bool add_stops(struct stop_list *list, struct arena *arena, const struct 
             !utf8_is_valid(item->text, item->length))
             return false;
         list->items[list->count++] =
-            (struct stop_string){arena_memdup(arena, item->text, item->length), item->length};
+            (struct string){arena_memdup(arena, item->text, item->length), item->length};
     }
     return true;
 }
@@ -151,6 +152,35 @@ static bool add_ids(struct id_list *list, struct arena *arena, const struct opti
         list->ids[list->count++] = (int32_t)id;
     }
     return true;
+}
+
+static bool read_string(struct string *out, struct arena *arena, const struct json *value)
+{
+    *out = (struct string){arena_memdup(arena, value->text, value->length), value->length};
+    return value->type == JSON_STRING && utf8_is_valid(value->text, value->length);
+}
+
+/* Data sets keep a schema as JSON text, so that their columns have one type. */
+static bool read_schema(struct string *out, struct arena *arena, const struct json *value)
+{
+    static const struct json_options options = {.max_depth = MAX_SCHEMA_DEPTH};
+    struct buffer text = {0};
+    struct json *parsed;
+
+    if (value->type == JSON_STRING)
+        buffer_append(&text, value->text, value->length);
+    else
+        json_write_value(&text, value);
+    json_parse(&parsed, NULL, buffer_string(&text), text.length, &options, NULL);
+
+    bool valid = json_is(parsed, JSON_OBJECT);
+
+    buffer_clear(&text);
+    json_write_value(&text, parsed);
+    *out = (struct string){arena_memdup(arena, text.data, text.length), text.length};
+    json_free(parsed);
+    buffer_free(&text);
+    return valid;
 }
 
 static bool read_value(void *field, struct arena *arena, const struct option_row *row,
@@ -173,8 +203,12 @@ static bool read_value(void *field, struct arena *arena, const struct option_row
         return json_to_uint64(field, value);
     case OPTION_REAL:
         return read_real(field, row, value);
-    case OPTION_STOPS:
-        return add_stops(field, arena, items, count);
+    case OPTION_STRING:
+        return read_string(field, arena, value);
+    case OPTION_SCHEMA:
+        return read_schema(field, arena, value);
+    case OPTION_STRINGS:
+        return add_strings(field, arena, items, count);
     case OPTION_IDS:
         return add_ids(field, arena, row, items, count);
     default:
@@ -199,7 +233,7 @@ static struct json flag_value(struct buffer *spelling, const struct option_row *
 
     if (row->kind == OPTION_SWITCH)
         return (struct json){.type = JSON_BOOL, .boolean = true, .text = ""};
-    if (row->kind == OPTION_CHOICE || row->kind == OPTION_STOPS)
+    if (row->kind == OPTION_CHOICE || row->kind == OPTION_STRING || row->kind == OPTION_STRINGS)
         return (struct json){.type = JSON_STRING, .text = text, .length = strlen(text)};
     if (number_parse_uint64(&whole, text))
         json_write_uint(spelling, whole);
@@ -237,7 +271,7 @@ void option_copy(void *values, const void *other, const struct option_row *row)
     memcpy(field_of(values, row), field_of(other, row), row->size);
 }
 
-static void write_stops(struct buffer *out, const struct stop_list *list)
+static void write_strings(struct buffer *out, const struct string_list *list)
 {
     json_begin_array(out);
     for (size_t i = 0; i < list->count; i++)
@@ -249,6 +283,7 @@ void option_write(struct buffer *out, const void *values, const struct option_ro
 {
     const void *field = field_of(values, row);
     const struct id_list *ids = field;
+    const struct string *string = field;
 
     if (row->kind == OPTION_SWITCH)
         json_write_bool(out, *(const bool *)field);
@@ -260,8 +295,12 @@ void option_write(struct buffer *out, const void *values, const struct option_ro
         json_write_float(out, *(const float *)field);
     else if (row->kind == OPTION_CHOICE)
         json_write_string(out, row->choices[load_integer(field, row)]);
-    else if (row->kind == OPTION_STOPS)
-        write_stops(out, field);
+    else if (row->kind == OPTION_STRING)
+        json_write_string_n(out, string->text, string->length);
+    else if (row->kind == OPTION_SCHEMA && string->text)
+        json_write_raw(out, string->text, string->length);
+    else if (row->kind == OPTION_STRINGS)
+        write_strings(out, field);
     else if (row->kind == OPTION_IDS)
         json_write_int32_array(out, ids->ids, ids->count);
     else
@@ -304,7 +343,13 @@ void option_describe(struct buffer *out, const struct option_row *row)
                                                  : " or ",
                           *choice);
         break;
-    case OPTION_STOPS:
+    case OPTION_STRING:
+        buffer_append_string(out, "UTF-8 text");
+        break;
+    case OPTION_SCHEMA:
+        buffer_printf(out, "a JSON object, nested %d deep at most", MAX_SCHEMA_DEPTH);
+        break;
+    case OPTION_STRINGS:
         buffer_printf(out, "UTF-8 text that is not empty, %d times at most", MAX_LIST);
         break;
     case OPTION_IDS:

@@ -16,15 +16,17 @@
 #include "job/stop.h"
 
 enum option_kind {
-    OPTION_SWITCH, /* bool */
-    OPTION_COUNT,  /* a signed integer of 32 or 64 bits; below `min` it stands for none */
-    OPTION_SEED,   /* uint64_t */
-    OPTION_REAL,   /* float or double */
-    OPTION_CHOICE, /* a place in `choices`, as an enum or a bool */
-    OPTION_STOPS,  /* struct stop_list; each flag adds one */
-    OPTION_IDS,    /* struct id_list; likewise */
-    OPTION_TEXT,   /* const char *, not empty; for flags only */
-    OPTION_ACTION, /* no field: the flag calls `act` */
+    OPTION_SWITCH,  /* bool */
+    OPTION_COUNT,   /* a signed integer of 32 or 64 bits; below `min` it stands for none */
+    OPTION_SEED,    /* uint64_t */
+    OPTION_REAL,    /* float or double */
+    OPTION_CHOICE,  /* a place in `choices`, as an enum or a bool */
+    OPTION_STRING,  /* struct string, whose text is NULL for none */
+    OPTION_SCHEMA,  /* the same, of compact JSON; the flag names a file */
+    OPTION_STRINGS, /* struct string_list; each flag adds one */
+    OPTION_IDS,     /* struct id_list; likewise */
+    OPTION_TEXT,    /* const char *, not empty; for flags only */
+    OPTION_ACTION,  /* no field: the flag calls `act` */
 };
 
 enum option_trait {
@@ -38,6 +40,7 @@ enum option_trait {
     WHEN_SET = 1 << 4,
 
     MINUS_ONE_IS_OFF = 1 << 5, /* -1 is read as 0 */
+    CONSTRAINS = 1 << 6,       /* a layer that sets one of these unsets the others */
 };
 
 /* The groups of --help, in order. A row that names none stays in that of the row before it. */
@@ -51,6 +54,7 @@ enum help_group {
     HELP_LENGTH,
     HELP_STOPPING,
     HELP_SAMPLING,
+    HELP_CONSTRAINTS,
     HELP_SHARDING,
     HELP_ENGINE,
     HELP_DEVICE,

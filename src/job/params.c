@@ -10,6 +10,7 @@
 enum {
     MAX_SAMPLES = 1 << 24,
     PER_RECORD = IN_JOB | IN_RECORD,
+    LATER = PER_RECORD | WHEN_SET,
     PER_JOB = IN_JOB | IN_SCORING,
 };
 
@@ -34,7 +35,7 @@ const struct option_row params_table[] = {
      CHOICES("none", "left"), .traits = PER_RECORD | IN_SCORING},
 
     {.help = "Stopping:", .group = HELP_STOPPING},
-    {PARAM(stop, OPTION_STOPS), "TEXT", "Stop at TEXT; repeatable", .traits = PER_RECORD},
+    {PARAM(stop, OPTION_STRINGS), "TEXT", "Stop at TEXT; repeatable", .traits = PER_RECORD},
     {PARAM(stop_policy, OPTION_CHOICE), NULL, "What becomes of the stop text",
      CHOICES("trim", "keep"), .traits = PER_RECORD},
     {PARAM(stop_token_id, OPTION_IDS), "ID", "Stop at this token too; repeatable", .max = INT32_MAX,
@@ -63,6 +64,14 @@ const struct option_row params_table[] = {
      .traits = PER_RECORD},
     {PARAM(generation_config, OPTION_SWITCH), NULL, "Start from the checkpoint's own values",
      .traits = PER_RECORD},
+
+    {.help = "Constraints:", .group = HELP_CONSTRAINTS},
+    {PARAM(json_schema, OPTION_SCHEMA), "FILE", "Write JSON that fits this schema",
+     .traits = LATER | CONSTRAINS},
+    {PARAM(regex, OPTION_STRING), "PATTERN", "Write text that matches PATTERN whole",
+     .traits = LATER | CONSTRAINS},
+    {PARAM(choice, OPTION_STRINGS), "TEXT", "Write one of these texts; repeatable",
+     .traits = LATER | CONSTRAINS},
 
     {PARAM(eos_token_ids, OPTION_IDS), .max = INT32_MAX, .traits = PER_JOB},
     {PARAM(logprobs, OPTION_COUNT), "K", "Add each token's log-probability, and the K best",
@@ -164,10 +173,21 @@ int params_set_object(struct params *layer, struct arena *arena, const struct js
 
 void params_overlay(struct params *params, const struct params *layer)
 {
+    if (params_count_set(layer, CONSTRAINS) > 0)
+        params_copy(params, layer, CONSTRAINS);
     for_each_param (row, IN_JOB)
         if (layer->given & bit_of(row))
             option_copy(params, layer, row);
     params->given |= layer->given;
+}
+
+int params_count_set(const struct params *params, unsigned trait)
+{
+    int count = 0;
+
+    for_each_param (row, trait)
+        count += !option_has_default(params, row);
+    return count;
 }
 
 void params_copy(struct params *params, const struct params *other, unsigned trait)
@@ -184,6 +204,7 @@ const char *params_keep_for_scoring(struct params *layer)
         if ((row->traits & IN_SCORING) || !(layer->given & bit_of(row)))
             continue;
         layer->given &= ~bit_of(row);
+        option_copy(layer, &(struct params){0}, row);
         dropped = dropped ? dropped : row->name;
     }
     return dropped;

@@ -30,7 +30,7 @@ struct params {
     bool ignore_eos;
     enum truncate truncate;
 
-    struct stop_list stop;
+    struct string_list stop;
     enum stop_policy stop_policy;
     struct id_list stop_token_id, eos_token_ids;
     bool keep_special_tokens;
@@ -41,6 +41,9 @@ struct params {
     int32_t top_k;
     float top_p, min_p, repetition_penalty, presence_penalty, frequency_penalty;
     bool generation_config;
+
+    struct string json_schema, regex;
+    struct string_list choice;
 
     int32_t logprobs; /* K, or NO_LOGPROBS */
     enum logprobs_mode logprobs_mode;
@@ -71,6 +74,9 @@ int params_set_object(struct params *layer, struct arena *arena, const struct js
 
 /* Takes over what LAYER sets, sharing its lists. */
 void params_overlay(struct params *params, const struct params *layer);
+
+/* How many options with TRAIT do not have their default. */
+int params_count_set(const struct params *params, unsigned trait);
 
 /* Takes over OTHER's value of every option with TRAIT, set or not. */
 void params_copy(struct params *params, const struct params *other, unsigned trait);

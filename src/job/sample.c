@@ -84,6 +84,29 @@ static void plan_parts(struct sample *sample)
             add_part(sample, &capacity, window);
 }
 
+static void on_end(void *owner, enum engine_end end)
+{
+    struct sample *sample = ((struct sample_part *)owner)->sample;
+
+    sample->n_ended++;
+    if (sample->completion)
+        completion_end(sample->completion);
+    if (end == ENGINE_END_INVALID)
+        fail(sample, "invalid_logits",
+             "the logits are not finite (NaN or infinite); check the weights, or try --kv-dtype "
+             "f32");
+    if (sample->completion && completion_verdict(sample->completion) == GUIDE_STUCK)
+        fail(sample, "no_token_fits",
+             "the constraint needs text that no token spells, or only one that stops; change it");
+}
+
+/* Of a completion that needs no engine. */
+static void end_at_once(struct sample *sample)
+{
+    sample->n_submitted++;
+    on_end(&sample->parts[0], ENGINE_END_STOPPED);
+}
+
 struct sample *sample_new(struct checked_request *checked, int64_t number)
 {
     struct sample *sample = xmalloc(sizeof *sample);
@@ -100,6 +123,8 @@ struct sample *sample_new(struct checked_request *checked, int64_t number)
         if (job_generates(checked->job))
             sample->completion = completion_new(checked, &sample->ids);
         plan_parts(sample);
+        if (sample->completion && completion_verdict(sample->completion) != GUIDE_GOES_ON)
+            end_at_once(sample);
     }
     return sample;
 }
@@ -163,6 +188,8 @@ int sample_submit(struct sample *sample, struct engine *engine, struct error *er
         .forced = sample->ids.count > window.scored ? sample->ids.ids + window.scored : NULL,
         .n_new = (int)(window.end - window.scored),
         .sampling = sampling_of(sample),
+        .guide = guide_of(checked),
+        .guide_state = sample->completion ? completion_guide_state(sample->completion) : 0,
         .banned = checked->stop_ids.ids,
         .n_banned = (int)checked->stop_ids.count,
         .n_banned_steps = checked->params.min_tokens,
@@ -220,19 +247,6 @@ static bool on_token(void *owner, const struct engine_token *token)
     return completion_push(sample->completion, token->picked) && token->picked == token->id;
 }
 
-static void on_end(void *owner, enum engine_end end)
-{
-    struct sample *sample = ((struct sample_part *)owner)->sample;
-
-    sample->n_ended++;
-    if (sample->completion)
-        completion_end(sample->completion);
-    if (end == ENGINE_END_INVALID)
-        fail(sample, "invalid_logits",
-             "the logits are not finite (NaN or infinite); check the weights, or try --kv-dtype "
-             "f32");
-}
-
 const struct engine_listener sample_listener = {on_token, on_end};
 
 void sample_continue(struct sample *sample, const struct row_tokens *earlier)
@@ -253,10 +267,8 @@ void sample_continue(struct sample *sample, const struct row_tokens *earlier)
     memcpy(sample->logprobs, earlier->logprobs, sample->n_tokens * sizeof(float));
     memcpy(sample->top_ids, earlier->top_ids, sample->n_tokens * n_top * sizeof(int32_t));
     memcpy(sample->top_logprobs, earlier->top_logprobs, sample->n_tokens * n_top * sizeof(float));
-    if (!goes_on) {
-        sample->n_submitted++;
-        on_end(&sample->parts[0], ENGINE_END_STOPPED);
-    }
+    if (!goes_on)
+        end_at_once(sample);
 }
 
 const char *sample_text(size_t *length, const struct sample *sample)

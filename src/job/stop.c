@@ -10,7 +10,7 @@ struct stop_search {
     size_t n_matched_shown, n_matched_all;
 };
 
-static size_t advance(const struct stop_string *stop, const size_t *fallback, size_t n_matched,
+static size_t advance(const struct string *stop, const size_t *fallback, size_t n_matched,
                       char byte)
 {
     while (n_matched > 0 && stop->text[n_matched] != byte)
@@ -18,14 +18,14 @@ static size_t advance(const struct stop_string *stop, const size_t *fallback, si
     return n_matched + (stop->text[n_matched] == byte);
 }
 
-void stop_init(struct stop_finder *finder, struct stop_list list)
+void stop_init(struct stop_finder *finder, struct string_list list)
 {
     *finder = (struct stop_finder){
         .list = list,
         .searches = xcalloc(list.count, sizeof *finder->searches),
     };
     for (size_t i = 0; i < list.count; i++) {
-        const struct stop_string *stop = &list.items[i];
+        const struct string *stop = &list.items[i];
         size_t *fallback = xcalloc(stop->length, sizeof *fallback);
 
         for (size_t j = 1; j < stop->length; j++)
@@ -60,7 +60,7 @@ static void add_byte(struct stop_finder *finder, char byte, bool hidden)
     if (!hidden)
         buffer_append_byte(&finder->text, byte);
     for (size_t i = 0; i < finder->list.count; i++) {
-        const struct stop_string *stop = &finder->list.items[i];
+        const struct string *stop = &finder->list.items[i];
         struct stop_search *search = &finder->searches[i];
 
         search->n_matched_all = advance(stop, search->fallback, search->n_matched_all, byte);

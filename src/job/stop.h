@@ -11,28 +11,28 @@
 
 #include "base/buffer.h"
 
-struct stop_string {
+struct string {
     const char *text;
-    size_t length; /* at least 1 */
+    size_t length;
 };
 
-struct stop_list {
-    struct stop_string *items;
+struct string_list {
+    struct string *items;
     size_t count;
 };
 
 struct stop_finder {
-    struct stop_list list;
+    struct string_list list;
     struct stop_search *searches; /* one for each string */
     struct buffer text;           /* the output so far, up to the end of a match */
     struct buffer shown;          /* for each byte, hidden ones too, whether it is in `text` */
 
-    const struct stop_string *match; /* or NULL */
-    size_t match_start;              /* in `text` */
+    const struct string *match; /* or NULL */
+    size_t match_start;         /* in `text` */
 };
 
-/* Borrows LIST's strings. */
-void stop_init(struct stop_finder *finder, struct stop_list list);
+/* Borrows LIST's strings, none of which is empty. */
+void stop_init(struct stop_finder *finder, struct string_list list);
 void stop_release(struct stop_finder *finder);
 
 /* Returns whether there is a match. After one, nothing more is added. */

@@ -67,6 +67,7 @@ struct pick {
     struct sampling sampling;
     uint32_t step;                           /* tokens generated so far */
     int32_t first_adjustment, n_adjustments; /* in the batch's list */
+    const uint32_t *mask; /* NULL, or the batch's mask_words; an id whose bit is 0 is banned */
     bool want_logprob;
     bool processed_logprobs; /* `logprob` and `top` after adjustments, temperature and filters */
     int32_t target;          /* the id whose log-probability is wanted, or TARGET_PICKED */
@@ -84,7 +85,8 @@ struct batch {
     const struct span *spans;
     const struct pick *picks;
     const struct adjustment *adjustments;
-    bool no_graph; /* launch each kernel, where the backend would replay a recording */
+    bool no_graph;  /* launch each kernel, where the backend would replay a recording */
+    int mask_words; /* id i is bit i % 32 of word i / 32 */
 };
 
 struct top_logprob {

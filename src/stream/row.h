@@ -55,6 +55,7 @@ struct request_row {
 enum finish_reason {
     FINISH_STOP_STRING,
     FINISH_STOP_TOKEN,
+    FINISH_COMPLETE, /* its constraint allows no more */
     FINISH_LENGTH,
 };
 
