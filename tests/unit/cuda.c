@@ -178,6 +178,24 @@ TEST(a_tokens_experts_ignore_the_other_tokens)
     check_experts(experts(70, 3), NULL, false, short_lengths);
 }
 
+/* The CPU gives a tie to the lowest number. Experts 1 to 36 share one row of the router. */
+TEST(a_router_breaks_ties_as_the_cpu_does)
+{
+    struct model_shape shape = preset("olmoe", 1);
+    struct synthetic *model = synthetic_new(&shape, DTYPE_F32, 1);
+    const struct op *op = model->plan.ops;
+
+    while (op[1].kind != OP_ROUTE)
+        op++;
+
+    const struct matrix *router = &model->plan.matrices[op->matmul.matrix];
+    float *weights = (float *)router->parts[0].data;
+
+    for (int i = 2 * router->n_in; i < router->n_out * router->n_in; i++)
+        weights[i] = weights[i - router->n_in];
+    check_synthetic(&exact, model, 2, short_lengths);
+}
+
 TEST(experts_may_be_packed_and_adapted)
 {
     check_experts(experts(2, 2), &packed_forms[1], false, wide_lengths);
@@ -357,6 +375,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_packed_matrix_may_be_loaded_in_several_pieces),
         cmocka_unit_test(adapters_keep_their_bits_on_plain_packed_and_int8_weights),
         cmocka_unit_test(a_tokens_experts_ignore_the_other_tokens),
+        cmocka_unit_test(a_router_breaks_ties_as_the_cpu_does),
         cmocka_unit_test(experts_may_be_packed_and_adapted),
         cmocka_unit_test(a_classifier_has_logits_of_its_own_width),
         cmocka_unit_test(layers_may_differ_in_their_heads_and_borrow_keys),

@@ -68,9 +68,8 @@ static void check_script(const struct backend_options *options, const struct scr
     transcript_free(first);
 }
 
-/* Frees MODEL. */
-static void check_synthetic(const struct backend_options *options, struct synthetic *model,
-                            int n_sequences, const int *lengths)
+void check_synthetic(const struct backend_options *options, struct synthetic *model,
+                     int n_sequences, const int *lengths)
 {
     check_script(options, &(struct script){&model->plan, n_sequences, lengths, 5});
     synthetic_free(model);

@@ -25,4 +25,8 @@ void check_model(struct backend_options options, struct model_shape shape, enum 
 void check_forms(struct backend_options options, struct model_shape shape,
                  const struct packed_form *form, int rank, int n_sequences, const int *lengths);
 
+/* Likewise, for a MODEL that it frees. */
+void check_synthetic(const struct backend_options *options, struct synthetic *model,
+                     int n_sequences, const int *lengths);
+
 #endif
