@@ -43,6 +43,28 @@ load checkpoints
     config_refused llama '.rope_scaling = {rope_type: "axial"}' axial
 }
 
+@test "LongRoPE warns that the whole context means the long factors" {
+    local generate=(align-generate -c "$FIXTURES/families/phi3" --device cpu -p a --max-new-tokens 1)
+    run -0 "${generate[@]}"
+    assert_contains "$output" "long factors"
+    run -0 "${generate[@]}" --max-seq-len 100
+    [[ $output != *"long factors"* ]]
+}
+
+@test "under LongRoPE's short factors, a record cannot ask for more than the original context" {
+    printf '{"prompt": "a", "max_tokens": 1, "params": {"max_seq_len": %d}}\n' 64 65 >prompts.jsonl
+    align-generate -q -c "$FIXTURES/families/phi3" --device cpu --max-seq-len 32 \
+        --allow-errors -o rows.jsonl prompts.jsonl
+    assert_equal "$(jq -r .row_type rows.jsonl | xargs)" "receipt completion error summary"
+}
+
+@test "the reference gate takes LongRoPE's factors from --max-seq-len" {
+    local folder=$FIXTURES/families/phi3_short
+    run -0 align-verify -c "$folder" --device cpu --reference "$folder/reference.jsonl" \
+        --max-seq-len 64
+    run -1 align-verify -c "$folder" --device cpu --reference "$folder/reference.jsonl"
+}
+
 @test "a mistral with layer_types is a ministral, and runs inside mistral3" {
     config_agrees families/ministral '.model_type = "mistral"'
     config_agrees mistral '{model_type: "mistral3", text_config: .}'

@@ -3,6 +3,7 @@
 
 #include "cmd/cli.h"
 #include "cmd/opt_output.h"
+#include "cmd/opt_params.h"
 #include "cmd/opt_prompt.h"
 #include "cmd/opt_runtime.h"
 #include "verify/replay.h"
@@ -15,6 +16,7 @@ enum {
     KEY_MIN_TOP1,
     KEY_MIN_TOP5,
     KEY_MAX_LOGPROB_DIFF,
+    KEY_MAX_SEQ_LEN,
     KEY_REPLAY,
     KEY_REPLAY_ROWS,
     KEY_ALLOW_ERRORS,
@@ -32,6 +34,8 @@ static const struct argp_option option_table[] = {
     {"min-top5", KEY_MIN_TOP5, "SHARE", 0, "The least share among its five best (default: 0.99)"},
     {"max-logprob-diff", KEY_MAX_LOGPROB_DIFF, "X", 0,
      "The largest mean gap in log-probability (default: 0.05)"},
+    {"max-seq-len", KEY_MAX_SEQ_LEN, "N", 0,
+     "That of the jobs to be run (default: the model's context)"},
     {"allow-errors", KEY_ALLOW_ERRORS, NULL, 0, "Exit with 0 even if some prompts are bad",
      HELP_OUTPUT},
     {.doc = "Replay:", .group = HELP_COMMAND + 1},
@@ -53,7 +57,8 @@ struct options {
 static void check_replay(const struct options *options)
 {
     if (options->any_for_gates)
-        cli_usage_error("--replay runs no gate; leave out --gate, --reference and the thresholds");
+        cli_usage_error("--replay runs no gate; leave out --gate, --reference, --max-seq-len and "
+                        "the thresholds");
     if (options->prompt.request.input.n_sources == 0)
         cli_usage_error("--replay needs the stream's prompts; name their file, or - for stdin");
 }
@@ -96,6 +101,9 @@ static error_t parse_gate_option(struct options *options, int key, const char *a
         break;
     case KEY_MAX_LOGPROB_DIFF:
         gates->limits.max_logprob_diff = cli_real("--max-logprob-diff", arg, 0, FLT_MAX);
+        break;
+    case KEY_MAX_SEQ_LEN:
+        opt_params_set(&gates->flags, "max_seq_len", arg);
         break;
     default:
         return ARGP_ERR_UNKNOWN;

@@ -26,11 +26,12 @@ int job_check_params(const struct params *params, const struct job *job, int sta
                      struct error *err)
 {
     const struct model *model = job_model(job);
+    int context_length = shape_context(&model->shape, job->params.max_seq_len);
 
-    if (params->max_seq_len > model->shape.context_length)
+    if (params->max_seq_len > context_length)
         return error_set(err, status,
                          "a max-seq-len of %d is more than the model's context of %d; lower it",
-                         params->max_seq_len, model->shape.context_length);
+                         params->max_seq_len, context_length);
     for (size_t i = 0; i < params->stop_token_id.count; i++)
         if (params->stop_token_id.ids[i] >= model->plan.n_vocab)
             return error_set(err, status, "the stop token id %d is not among the model's %d ids",

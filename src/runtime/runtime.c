@@ -245,7 +245,8 @@ int runtime_load(struct runtime *runtime, int max_seq_len, int max_top, struct e
 {
     choose_device(runtime);
     for (int i = 0; i < runtime->n_models; i++)
-        forward_fit_length(&runtime->models[i]->plan, &runtime->models[i]->shape, max_seq_len);
+        warn(runtime, forward_fit_length(&runtime->models[i]->plan, &runtime->models[i]->shape,
+                                         max_seq_len));
     if (pass_guards(runtime, err) < 0 || load_and_hash(runtime, max_top, err) < 0 ||
         divide_memory(runtime, max_seq_len, 0, err) < 0)
         return -1;

@@ -21,7 +21,7 @@ struct verification {
 /* The error row of a bad prompt, or the prompt's place in the list. */
 static int take_prompt(struct verification *run, struct request *request, struct error *err)
 {
-    size_t context_length = (size_t)run->runtime->models[0]->shape.context_length;
+    size_t context_length = (size_t)run->job.params.max_seq_len;
 
     if (run->builtin)
         request->ids.count =
@@ -197,12 +197,10 @@ static int check_reference_opens(const char *path, struct error *err)
 
 static int run_gates(struct verification *run, struct error *err)
 {
-    const struct params no_flags = {0};
-
     if (check_reference_opens(run->options->reference, err) < 0 ||
         runtime_open(&run->runtime, &run->context->runtime, err) < 0 ||
-        job_init(&run->job, &no_flags, run->runtime, err) < 0 || read_prompts(run, err) < 0 ||
-        load(run, err) < 0)
+        job_init(&run->job, &run->options->flags, run->runtime, err) < 0 ||
+        read_prompts(run, err) < 0 || load(run, err) < 0)
         return -1;
     for (enum gate gate = 0; gate < N_GATES; gate++) {
         struct verdict verdict = {0};

@@ -2,6 +2,7 @@
 #ifndef ALIGN_VERIFY_VERIFICATION_H
 #define ALIGN_VERIFY_VERIFICATION_H
 
+#include "job/params.h"
 #include "prompt/request.h"
 #include "runtime/runtime.h"
 #include "stream/output.h"
@@ -20,6 +21,7 @@ struct verification_options {
     bool record, strict_special_tokens;
     const char *reference; /* or NULL */
     struct reference_limits limits;
+    struct params flags; /* of the job that the gates stand for */
 };
 
 /* Returns the exit status 0, 1 for a gate that failed or 2 for a bad prompt; or -1. */
