@@ -3,6 +3,7 @@
 
 load ../helpers
 load ../checkpoints
+load ../workflows
 
 @test "every form of adapter, classifier and quantization, on every family, agrees" {
     local folder n=0
@@ -20,7 +21,7 @@ load ../checkpoints
     ((n >= 80))
 }
 
-@test "a LoRA that peft trains on SmolLM2 runs from its folder, and agrees with peft" {
+@test "a LoRA that peft trains on SmolLM2 agrees with peft, and goes from its folder to a report" {
     local base=HuggingFaceTB/SmolLM2-135M-Instruct
     need_python torch transformers peft
     need_model $base
@@ -29,4 +30,18 @@ load ../checkpoints
     run -1 agrees_with_reference $base lora/reference.jsonl
     align-generate -q -c lora --device cpu --bare --chat -p "What is 3 + 4?" --max-new-tokens 16 |
         jq -e '.text | startswith("Easy!")'
+
+    seq -f "What is %g + 9?" 5 >sums.txt
+    echo '{easy: (.text | startswith("Easy!"))}' >easy.jq
+    make -f "$ALIGN_SRCDIR/contrib/workflows/align.mk" CHECKPOINTS=lora BASELINE=$base TASKS=sums \
+        DEVICES=cpu OPTIONS="-q --chat --max-new-tokens 4" sums.grader="jq -c -f easy.jq"
+    grep -Eq '^\| lora +\| sums +\| easy +\| .* \| better ' results/report.md
+}
+
+@test "align-reference runs an adapter through peft, so that it can pass the reference gate" {
+    need_python torch transformers peft
+    copy_adapter lora-tables
+    echo '{"prompt_ids": [5, 329, 7]}' |
+        "$PYTHON" "$ALIGN_SRCDIR/contrib/align-reference" -c model --max-new-tokens 8 -o theirs.jsonl
+    align-verify -q -c model --device cpu --reference theirs.jsonl
 }
