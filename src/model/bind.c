@@ -104,6 +104,8 @@ static int bind_tensor(struct matrix_part *out, void *state, const struct tensor
         return -1;
     if (saved) {
         quantization_drop(&binding->catalog, spec->name);
+        if (spec->n_dims == 3)
+            catalog_drop_experts(&binding->catalog, spec->name);
         if (catalog_take(out, saved, spec->dims, spec->n_dims, err) < 0)
             return error_append(err, "; is this the adapter's base?");
     } else if (take_stored(out, binding, *spec, err) < 0) {

@@ -1,5 +1,6 @@
 #include "model/catalog.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -143,6 +144,20 @@ const struct catalog_entry *catalog_find_unused(const struct catalog *catalog)
         if (!catalog->entries[i].used && !catalog->entries[i].is_extra)
             return &catalog->entries[i];
     return NULL;
+}
+
+void catalog_drop_experts(struct catalog *catalog, const char *name)
+{
+    char *module = plain_name(catalog->family, name);
+
+    strrchr(module, '.')[1] = '\0';
+    for (size_t i = 0; i < catalog->n_entries; i++) {
+        size_t length = match_length(catalog->entries[i].name, module);
+
+        if (length > 0 && isdigit((unsigned char)catalog->entries[i].name[length]))
+            catalog->entries[i].used = true;
+    }
+    free(module);
 }
 
 struct location catalog_use(struct catalog_entry *entry)

@@ -36,6 +36,9 @@ struct catalog_entry *catalog_find(const struct catalog *catalog, const char *na
 /* The first that is neither used nor an extra, or NULL. */
 const struct catalog_entry *catalog_find_unused(const struct catalog *catalog);
 
+/* Marks as used the experts that the stacked tensor NAME stands for, where they lie one by one. */
+void catalog_drop_experts(struct catalog *catalog, const char *name);
+
 /* Marks ENTRY as used, and returns where it lies. */
 struct location catalog_use(struct catalog_entry *entry);
 

@@ -103,7 +103,9 @@ int runtime_open(struct runtime **out, const struct runtime_options *options, st
 static int pass_guards(struct runtime *runtime, struct error *err)
 {
     const struct runtime_options *options = &runtime->options;
-    struct guard_job job = {runtime->models[0]->folders.named, 0, MAX(options->n_shards, 1)};
+    const struct checkpoint_folders *folders = &runtime->models[0]->folders;
+    struct guard_job job = {folders->adapter ? folders->adapter : folders->base, 0,
+                            MAX(options->n_shards, 1)};
     uint64_t needed_bytes = HOST_OVERHEAD_BYTES;
 
     for (int i = 0; i < runtime->n_models; i++) {
