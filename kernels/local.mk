@@ -1,1 +1,2 @@
-noinst_HEADERS += kernels/codes.h kernels/math.h kernels/quant.h kernels/route.h kernels/sample.h
+noinst_HEADERS += kernels/block.h kernels/codes.h kernels/math.h kernels/quant.h
+noinst_HEADERS += kernels/route.h kernels/sample.h

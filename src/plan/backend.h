@@ -12,7 +12,8 @@
 
 enum numerics {
     NUMERICS_EXACT,
-    NUMERICS_TENSOR
+    NUMERICS_TENSOR,
+    NUMERICS_BLOCK
 };
 
 struct backend_options {
@@ -26,6 +27,18 @@ struct backend_options {
     bool profile;             /* keep op_seconds, at some cost in speed */
 };
 
+/* Whether kernels/block.h applies. What it does not apply to is as under `exact`. */
+static inline bool backend_rounds_matrix(const struct backend_options *options,
+                                         const struct matrix *matrix)
+{
+    return options->numerics == NUMERICS_BLOCK && !options->int8 && !matrix->precise;
+}
+
+static inline bool backend_rounds_attention(const struct backend_options *options)
+{
+    return options->numerics == NUMERICS_BLOCK && options->kv_dtype == DTYPE_F16;
+}
+
 /* No batch goes past these. */
 struct backend_limits {
     int max_rows, max_spans, max_picks;
@@ -38,15 +51,16 @@ struct backend_info {
     char device[128]; /* "cpu", or "cuda:0 (NVIDIA ...)" */
     char kind[128];   /* without the ordinal: what a gate record holds for */
     char kernels[32];
-    char numerics[160]; /* "exact-1", or "tensor-1" with all that its bits depend on */
+    char numerics[160]; /* "exact-1", "block-1", or "tensor-1" with all that its bits depend on */
     const char *attention;
     int n_threads;
     bool host_memory; /* weights and pages take the host's memory, pages only once they are used */
     bool has_graphs;
-    int max_in_flight; /* 1, or 2 if a step may be submitted before the last was waited for */
-    int free_rows;     /* load: up to this many rows, a step takes little longer than one row */
-    int window;        /* load: the widest of any layer, or 0 if no layer has one */
-    size_t page_bytes; /* load: one page, over the layers without a window, so perhaps 0 */
+    int max_in_flight;   /* 1, or 2 if a step may be submitted before the last was waited for */
+    int head_step_bytes; /* what a page holds beside the key and value of one token and head */
+    int free_rows;       /* load: up to this many rows, a step takes little longer than one row */
+    int window;          /* load: the widest of any layer, or 0 if no layer has one */
+    size_t page_bytes;   /* load: one page, over the layers without a window, so perhaps 0 */
     size_t window_page_bytes; /* load: the same over the layers with one */
     size_t state_bytes;       /* load: one state slot, over all layers */
     size_t work_bytes;        /* load: activations and scratch at the limits */
@@ -97,6 +111,11 @@ static inline void backend_size_cache(struct backend_info *info, const struct pl
     info->window = plan_window(plan);
     info->page_bytes = PAGE_TOKENS * plan_pool_token_bytes(plan, false, kv_dtype);
     info->window_page_bytes = PAGE_TOKENS * plan_pool_token_bytes(plan, true, kv_dtype);
+    for (int i = 0; i < plan->n_caches; i++) {
+        size_t *bytes = plan->caches[i].window > 0 ? &info->window_page_bytes : &info->page_bytes;
+
+        *bytes += (size_t)(PAGE_TOKENS * plan->caches[i].n_kv_heads * info->head_step_bytes);
+    }
     info->state_bytes = plan_state_bytes(plan);
 }
 

@@ -137,7 +137,7 @@ float *scalar_logits(const struct plan *plan, const struct backend_options *opti
         run.buffers[i] = xcalloc(n_rows_of(&run, i), width_of(&run, i) * sizeof(float));
     for (int i = 0; i < plan->n_caches; i++)
         run.caches[i] = xcalloc((size_t)n * plan->caches[i].n_kv_heads,
-                                2 * sizeof(float) * plan->caches[i].head_dim);
+                                2 * sizeof(float) * (plan->caches[i].head_dim + 1));
     for (int i = 0; i < plan->n_ops; i++)
         run_op(&run, &plan->ops[i]);
 

@@ -6,7 +6,7 @@
 #include "plan/backend.h"
 
 /* The logits after each of N tokens, [N][plan_n_logits], for the caller to free. Of the options
- * only kv_dtype and int8 count. The plan's matrices must lie in memory. */
+ * only numerics, kv_dtype and int8 count. The plan's matrices must lie in memory. */
 float *scalar_logits(const struct plan *plan, const struct backend_options *options,
                      const int32_t *tokens, int n);
 

@@ -1,4 +1,5 @@
 /* The operations in which a token meets those before it: attention, and the gated DeltaNet. */
+#include "kernels/block.h"
 #include "tests/unit/scalar_run.h"
 
 static void prepare_head(float *head, int norm, const struct run *run,
@@ -22,71 +23,157 @@ static void prepare_head(float *head, int norm, const struct run *run,
     }
 }
 
+/* OUT ends in the head's step. */
+static void store_head(float *out, const float *head, int dim, bool is_value,
+                       const struct backend_options *options)
+{
+    if (backend_rounds_attention(options)) {
+        out[dim] = is_value ? block_round_values(out, head, dim)
+                            : block_round_run(out, head, dim, BLOCK_F16_DIGITS);
+        return;
+    }
+    for (int d = 0; d < dim; d++)
+        out[d] = options->kv_dtype == DTYPE_F16 ? exact_from_f16(exact_to_f16(head[d])) : head[d];
+}
+
 void scalar_store(const struct run *run, const struct op *op, int row)
 {
     const struct op_attention *attention = &op->attention;
     const struct plan_cache *cache = &run->plan->caches[attention->cache];
     size_t dim = cache->head_dim;
     size_t n_queries = attention->n_heads * dim;
-    size_t n_keys = attention->borrows ? 0 : cache->n_kv_heads * dim;
+    size_t n_kv_heads = attention->borrows ? 0 : cache->n_kv_heads;
     float *in = row_of(run, op->in, row);
-    float *stored = run->caches[attention->cache] + 2 * n_keys * row;
+    float *stored = run->caches[attention->cache] + 2 * n_kv_heads * (dim + 1) * row;
 
-    for (size_t i = 0; i < n_queries + n_keys; i += dim)
+    for (size_t i = 0; i < n_queries + n_kv_heads * dim; i += dim)
         prepare_head(in + i, i < n_queries ? attention->query_norm : attention->key_norm, run,
                      attention, row);
     for (size_t i = 0; attention->query_period && i < n_queries; i++)
         in[i] *= exact_query_factor(row, attention->query_period, attention->query_growth);
-    for (size_t i = 0; i < 2 * n_keys; i++) {
-        float x = in[n_queries + i];
+    for (size_t h = 0; h < 2 * n_kv_heads; h++)
+        store_head(stored + h * (dim + 1), in + n_queries + h * dim, (int)dim, h >= n_kv_heads,
+                   run->options);
+}
 
-        stored[i] = run->options->kv_dtype == DTYPE_F16 ? exact_from_f16(exact_to_f16(x)) : x;
+/* The keys of one chunk, of which a query sees those from `first` up to `end`, and its results. */
+struct chunk {
+    const float *keys, *values;
+    size_t dim, stride;
+    int first, end;
+    float scores[EXACT_ATTEND_CHUNK];
+    float maximum, total, *outputs;
+};
+
+static void score_chunk(struct chunk *chunk, const float *query, const float *query_step,
+                        const struct op_attention *attention)
+{
+    for (int j = chunk->first; j < chunk->end; j++) {
+        const float *key = chunk->keys + j * chunk->stride;
+        float dot = chain(query, key, 1, (int)chunk->dim);
+        float s = query_step ? block_score(dot, key[chunk->dim], *query_step, attention->scale)
+                             : dot * attention->scale;
+
+        chunk->scores[j] = attention->cap > 0 ? exact_soft_cap(s, attention->cap) : s;
     }
+}
+
+static void mix_exactly(struct chunk *chunk)
+{
+    float e[EXACT_ATTEND_CHUNK] = {0};
+    int first = chunk->first;
+
+    for (int j = first; j < chunk->end; j++)
+        chunk->maximum = fmaxf(chunk->maximum, chunk->scores[j]);
+    for (int j = first; j < chunk->end; j++)
+        e[j] = exact_exp(chunk->scores[j] - chunk->maximum);
+    chunk->total = lane_sum(e, chunk->end, false);
+    for (size_t d = 0; d < chunk->dim; d++)
+        chunk->outputs[d] = chain(e + first, chunk->values + first * chunk->stride + d,
+                                  chunk->stride, chunk->end - first);
+}
+
+/* The keys from FIRST up to END are the visible ones among some BLOCK_KEYS. */
+static void mix_block(struct chunk *chunk, float lanes[EXACT_LANES], int first, int end)
+{
+    float e[BLOCK_KEYS] = {0};
+    float u[BLOCK_KEYS] = {0};
+    float before = chunk->maximum;
+
+    for (int j = first; j < end; j++)
+        chunk->maximum = fmaxf(chunk->maximum, chunk->scores[j]);
+    for (int j = first; j < end; j++) {
+        e[j % BLOCK_KEYS] = exact_exp(chunk->scores[j] - chunk->maximum);
+        u[j % BLOCK_KEYS] = e[j % BLOCK_KEYS] * chunk->values[j * chunk->stride + chunk->dim];
+    }
+
+    float kept = exact_exp(before - chunk->maximum);
+    float step = block_weight_step(lane_sum(u, BLOCK_KEYS, false));
+
+    for (int i = 0; i < EXACT_LANES; i++)
+        lanes[i] = fmaf(lanes[i], kept, e[i] + e[i + EXACT_LANES]);
+    for (int i = 0; i < BLOCK_KEYS; i++)
+        u[i] = block_round(u[i], 1.0F / step, BLOCK_F16_DIGITS);
+    for (size_t d = 0; d < chunk->dim; d++) {
+        float dot = chain(u + first % BLOCK_KEYS, chunk->values + first * chunk->stride + d,
+                          chunk->stride, end - first);
+
+        chunk->outputs[d] = block_fold(chunk->outputs[d] * kept, dot, step);
+    }
+}
+
+static void mix_in_blocks(struct chunk *chunk)
+{
+    float lanes[EXACT_LANES] = {0};
+
+    memset(chunk->outputs, 0, chunk->dim * sizeof(float));
+    for (int j = chunk->first, end; j < chunk->end; j = end) {
+        end = (int)size_min(size_round_up(j + 1, BLOCK_KEYS), chunk->end);
+        mix_block(chunk, lanes, j, end);
+    }
+    chunk->total = exact_fold_lanes(lanes);
 }
 
 static void attend_head(const struct run *run, const struct op *op, int row, size_t h)
 {
     const struct op_attention *attention = &op->attention;
     const struct plan_cache *cache = &run->plan->caches[attention->cache];
+    bool rounds = backend_rounds_attention(run->options);
     size_t dim = cache->head_dim;
-    size_t stride = 2 * dim * cache->n_kv_heads;
-    const float *query = row_of(run, op->in, row) + h * dim;
+    struct chunk chunk = {.dim = dim,
+                          .stride = 2 * (dim + 1) * cache->n_kv_heads,
+                          .outputs = xcalloc(dim, sizeof(float))};
+    float *query = xmemdup(row_of(run, op->in, row) + h * dim, dim * sizeof *query);
+    float query_step = rounds ? block_round_run(query, query, (int)dim, BLOCK_F16_DIGITS) : 1;
     const float *keys =
-        run->caches[attention->cache] + h / (attention->n_heads / cache->n_kv_heads) * dim;
-    const float *values = keys + stride / 2;
+        run->caches[attention->cache] + h / (attention->n_heads / cache->n_kv_heads) * (dim + 1);
     float *out = memset(row_of(run, op->out, row) + h * dim, 0, dim * sizeof *out);
-    int window = cache->window;
     float maximum = -INFINITY;
     float total = 0;
 
-    for (int j = window && row >= window ? row - window + 1 : 0; j <= row;) {
-        int start = j - j % EXACT_ATTEND_CHUNK;
-        int first = j - start;
-        int end = (int)size_min(EXACT_ATTEND_CHUNK, row + 1 - start);
-        float e[EXACT_ATTEND_CHUNK] = {0};
-        float m = -INFINITY;
+    for (int j = cache->window && row >= cache->window ? row - cache->window + 1 : 0; j <= row;
+         j += chunk.end - chunk.first) {
         float kept;
         float added;
 
-        for (int i = first; i < end; i++) {
-            e[i] = chain(query, keys + (start + i) * stride, 1, (int)dim) * attention->scale;
-            e[i] = attention->cap > 0 ? exact_soft_cap(e[i], attention->cap) : e[i];
-            m = fmaxf(m, e[i]);
-        }
-        for (int i = first; i < end; i++)
-            e[i] = exact_exp(e[i] - m);
-        exact_chunk_weights(&kept, &added, &maximum, m);
-        total = exact_chunk_fold(total, kept, lane_sum(e, end, false), added);
+        chunk.first = j % EXACT_ATTEND_CHUNK;
+        chunk.end = (int)size_min(EXACT_ATTEND_CHUNK, row + 1 - j + chunk.first);
+        chunk.keys = keys + (j - chunk.first) * chunk.stride;
+        chunk.values = chunk.keys + chunk.stride / 2;
+        chunk.maximum = rounds ? -FLT_MAX : -INFINITY;
+        score_chunk(&chunk, query, rounds ? &query_step : NULL, attention);
+        (rounds ? mix_in_blocks : mix_exactly)(&chunk);
+        exact_chunk_weights(&kept, &added, &maximum, chunk.maximum);
+        total = exact_chunk_fold(total, kept, chunk.total, added);
         for (size_t d = 0; d < dim; d++)
-            out[d] = exact_chunk_fold(
-                out[d], kept, chain(e + first, values + j * stride + d, stride, end - first),
-                added);
-        j = start + end;
+            out[d] = exact_chunk_fold(out[d], kept, chunk.outputs[d], added);
     }
     if (attention->sinks != PLAN_NONE)
         total += exact_exp(vector_of(run, attention->sinks)[h] - maximum);
     for (size_t d = 0; d < dim; d++)
         out[d] /= total;
+    free(query);
+    free(chunk.outputs);
 }
 
 void scalar_attend(const struct run *run, const struct op *op, int row)

@@ -1,4 +1,5 @@
 /* The operations that read a matrix, and those around the experts. */
+#include "kernels/block.h"
 #include "kernels/quant.h"
 #include "kernels/route.h"
 #include "tests/unit/scalar_run.h"
@@ -37,6 +38,20 @@ static struct group *quantize(const float *rows, int n_rows, int width)
     return groups;
 }
 
+/* Replaces N_ROWS of X by their values under `block`. */
+static void round_blocks(float *x, int n_rows, int width)
+{
+    for (int row = 0; row < n_rows; row++, x += width) {
+        for (int k = 0; k < width; k += BLOCK_DEPTH) {
+            int n = (int)size_min(BLOCK_DEPTH, width - k);
+            float step = block_round_run(x + k, x + k, n, BLOCK_BF16_DIGITS);
+
+            for (int i = k; i < k + n; i++)
+                x[i] *= step;
+        }
+    }
+}
+
 static float *look_up(const struct run *run, int index, int row)
 {
     const struct matrix *matrix = &run->plan->matrices[index];
@@ -48,6 +63,8 @@ static float *look_up(const struct run *run, int index, int row)
 
         out[k] = (float)group->values[k % QUANT_GROUP] * group->scale;
     }
+    if (backend_rounds_matrix(run->options, matrix))
+        round_blocks(out, 1, matrix->n_in);
     free(groups);
     return out;
 }
@@ -78,6 +95,16 @@ static float quantized_product(const struct group *weights, const struct group *
     return sum;
 }
 
+/* A chain for each DEPTH values. Under `block` no link of it rounds. */
+static float float_product(const float *weights, const float *in, int n, int depth)
+{
+    float sum = chain(in, weights, 1, (int)size_min(depth, n));
+
+    for (int k = depth; k < n; k += depth)
+        sum += chain(in + k, weights + k, 1, (int)size_min(depth, n - k));
+    return sum;
+}
+
 static int expert_of(const struct run *run, const struct op *op, int row)
 {
     int n_slots = run->plan->buffers[op->out].n_slots;
@@ -91,23 +118,30 @@ void scalar_multiply(const struct run *run, const struct op *op)
 {
     const struct matrix *matrix = &run->plan->matrices[op->matmul.matrix];
     const float *bias = vector_of(run, op->matmul.bias);
+    bool rounds = backend_rounds_matrix(run->options, matrix);
     int width = width_of(run, op->out);
-    int n_sharing = n_rows_of(run, op->out) / n_rows_of(run, op->in);
-    size_t n_groups = size_ceil_div(matrix->n_in, QUANT_GROUP);
-    struct group *in = quantize(row_of(run, op->in, 0), n_rows_of(run, op->in), matrix->n_in);
+    int n_in = matrix->n_in;
+    int n_rows = n_rows_of(run, op->in);
+    size_t n_groups = size_ceil_div(n_in, QUANT_GROUP);
+    float *in = xmemdup(row_of(run, op->in, 0), sizeof *in * n_rows * n_in);
+    struct group *in_groups = quantize(in, n_rows, n_in);
 
+    round_blocks(in, rounds ? n_rows : 0, n_in);
     for (int n = 0; n < matrix->n_out; n++) {
         float *weights = read_row(matrix, n);
-        struct group *groups = quantize(weights, 1, matrix->n_in);
+        struct group *groups = quantize(weights, 1, n_in);
 
+        round_blocks(weights, rounds, n_in);
         for (int row = 0; row < n_rows_of(run, op->out); row++) {
             if (expert_of(run, op, row) != n / width)
                 continue;
 
+            size_t from = row / (n_rows_of(run, op->out) / n_rows);
             float *out = row_of(run, op->out, row) + n % width;
-            float y = is_int8(run, matrix)
-                          ? quantized_product(groups, in + row / n_sharing * n_groups, n_groups)
-                          : chain(row_of(run, op->in, row / n_sharing), weights, 1, matrix->n_in);
+            float y =
+                is_int8(run, matrix)
+                    ? quantized_product(groups, in_groups + from * n_groups, n_groups)
+                    : float_product(weights, in + from * n_in, n_in, rounds ? BLOCK_DEPTH : n_in);
 
             y = bias ? y + bias[n] : y;
             *out = op->matmul.accumulate ? *out + y : y;
@@ -116,6 +150,7 @@ void scalar_multiply(const struct run *run, const struct op *op)
         free(groups);
     }
     free(in);
+    free(in_groups);
 }
 
 /* How many of the N KEYS beat number I. A NaN is out of the running. */

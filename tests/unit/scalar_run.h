@@ -14,7 +14,8 @@ struct run {
     const int32_t *tokens;
     int n;
     float **buffers; /* [buffer][row][width] */
-    float **caches;  /* [cache][token][keys | values] */
+    float *
+        *caches; /* [cache][token][keys | values][kv_head][head_dim + 1]: each ends in its step */
 };
 
 static inline int width_of(const struct run *run, int buffer)

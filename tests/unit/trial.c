@@ -71,10 +71,19 @@ static int32_t poison_last_embedding(const struct plan *plan)
     return table->n_out - 1;
 }
 
+static struct backend_options options_for(const struct model_trial *trial,
+                                          struct backend_options options)
+{
+    options.numerics = trial->block ? NUMERICS_BLOCK : NUMERICS_EXACT;
+    options.kv_dtype = trial->kv_dtype;
+    options.int8 = trial->int8;
+    return options;
+}
+
 static void roll_sequences(struct session *session)
 {
     const struct model_trial *trial = session->trial;
-    const struct backend_options options = {.kv_dtype = trial->kv_dtype, .int8 = trial->int8};
+    const struct backend_options options = options_for(trial, (struct backend_options){0});
     struct dice *dice = &session->dice;
 
     for (int s = 0; s < N_SEQUENCES; s++) {
@@ -254,8 +263,7 @@ static int try_subject(struct session *session, struct subject subject, struct e
     struct backend_limits limits = {max_rows, N_SEQUENCES, max_rows, 0, trial->n_tokens};
     int n_states = session->plan->recurrence.n_layers > 0 ? N_STATES : 0;
 
-    subject.options.kv_dtype = trial->kv_dtype;
-    subject.options.int8 = trial->int8;
+    subject.options = options_for(trial, subject.options);
     deal_pages(session);
 
     int result = subject_start(&session->backend, &subject, session->plan, &limits,

@@ -6,7 +6,7 @@
 #include "model/synthetic_forms.h"
 #include "plan/backend.h"
 
-/* A trial sets kv_dtype and int8 in the options, and leaves the rest. */
+/* A trial sets numerics, kv_dtype and int8 in the options, and leaves the rest. */
 struct subject {
     int (*open)(struct backend **out, const struct backend_options *options, struct error *err);
     struct backend_options options;
@@ -22,6 +22,7 @@ struct model_trial {
     struct packed_form packing; /* with CODE_NONE for none */
     int rank;                   /* of an adapter, or 0 */
     bool dora;
+    bool block; /* under those numerics */
 };
 
 /* A small model of odd sizes. The seeds take the families in turn; some add codes or an adapter. */
