@@ -62,6 +62,7 @@ include src/runtime/local.mk
 include src/job/local.mk
 include src/verify/local.mk
 include src/bench/local.mk
+include src/serve/local.mk
 include src/cmd/local.mk
 include man/local.mk
 include contrib/local.mk

@@ -16,3 +16,4 @@ libalign_a_SOURCES += src/prompt/request_unpack.c
 libalign_a_SOURCES += src/prompt/table.c
 libalign_a_SOURCES += src/prompt/table_row.c src/prompt/table_row.h
 libalign_a_SOURCES += src/prompt/text_input.c src/prompt/text_input.h
+libalign_a_SOURCES += src/prompt/request_maker.c src/prompt/request_maker.h

@@ -61,7 +61,7 @@ int build_encode(struct token_list *out, struct build *build, const char *text, 
     return 0;
 }
 
-static int open_chat(struct builder *builder)
+int builder_open_chat(struct builder *builder)
 {
     struct error err;
 
@@ -79,7 +79,7 @@ int build_continues(struct build *build)
 {
     struct chat_input input = {.variables = json_get(build->record, "chat_template_kwargs")};
 
-    return open_chat(build->builder) < 0 ? -1 : chat_continues(build->builder->chat, &input);
+    return builder_open_chat(build->builder) < 0 ? -1 : chat_continues(build->builder->chat, &input);
 }
 
 int build_render(struct buffer *out, struct build *build, const struct json *messages,
@@ -95,7 +95,7 @@ int build_render(struct buffer *out, struct build *build, const struct json *mes
     };
     struct error err;
 
-    if (open_chat(build->builder) < 0)
+    if (builder_open_chat(build->builder) < 0)
         return -1;
     buffer_reserve(out, 0); /* an empty text is a text too */
 

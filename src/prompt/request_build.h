@@ -103,6 +103,9 @@ int build_find_answers(struct answers *out, struct build *build);
 
 /* request_build.c */
 
+/* Unless it is open already. Sets the builder's `fault` on failure. */
+int builder_open_chat(struct builder *builder);
+
 /* Fills the request from the record, for the options' mode. */
 int build_request(struct build *build);
 

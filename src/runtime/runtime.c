@@ -67,15 +67,10 @@ static int check_vocabulary(const struct runtime *runtime, const struct model *d
     return 0;
 }
 
-static int open_all(struct runtime *runtime, struct error *err)
+static int open_drafts(struct runtime *runtime, struct error *err)
 {
     const struct runtime_options *options = &runtime->options;
 
-    if (open_model(runtime, options->checkpoint, options->adapter, err) < 0 ||
-        text_folders_locate(&runtime->folders, &runtime->models[0]->folders, options->tokenizer,
-                            err) < 0 ||
-        tokenizer_open(&runtime->tokenizer, runtime->folders.tokenizer, err) < 0)
-        return -1;
     runtime->engine = options->engine;
     for (int i = 0; i < options->engine.n_stages; i++) {
         runtime->engine.stages[i] = options->drafts[i] ? &runtime->loaded[runtime->n_models] : NULL;
@@ -92,7 +87,55 @@ int runtime_open(struct runtime **out, const struct runtime_options *options, st
     struct runtime *runtime = xcalloc(1, sizeof *runtime);
 
     runtime->options = *options;
-    if (open_all(runtime, err) < 0) {
+    if (open_model(runtime, options->checkpoint, options->adapter, err) < 0 ||
+        text_folders_locate(&runtime->folders, &runtime->models[0]->folders, options->tokenizer,
+                            err) < 0 ||
+        tokenizer_open(&runtime->tokenizer, runtime->folders.tokenizer, err) < 0 ||
+        open_drafts(runtime, err) < 0) {
+        runtime_close(runtime);
+        return -1;
+    }
+    *out = runtime;
+    return 0;
+}
+
+static int check_successor(const struct runtime *runtime, struct error *err)
+{
+    const struct model *model = runtime->models[0], *old = runtime->first->models[0];
+    const char *folder = checkpoint_folder_of(&model->folders, CHECKPOINT_TOKENIZER);
+    bool same = model->plan.n_vocab == old->plan.n_vocab &&
+                model->shape.n_labels == old->shape.n_labels &&
+                model->shape.context_length == old->shape.context_length;
+    struct tokenizer *tokenizer = NULL;
+
+    if (same && !runtime->options.tokenizer && folder_has(folder, CHECKPOINT_TOKENIZER)) {
+        if (tokenizer_open(&tokenizer, folder, err) < 0)
+            return -1;
+        same = tokenizer_same_vocabulary(tokenizer, runtime->tokenizer);
+        tokenizer_close(tokenizer);
+    }
+    if (!same)
+        return error_set(err, STATUS_DATA,
+                         "%s: has another vocabulary, head or context length than the model that "
+                         "it would replace",
+                         model->folders.named);
+    return 0;
+}
+
+int runtime_open_successor(struct runtime **out, const struct runtime *first,
+                           const char *checkpoint, struct error *err)
+{
+    struct runtime *runtime = xcalloc(1, sizeof *runtime);
+    struct runtime_options *options = &runtime->options;
+
+    *runtime = (struct runtime){first->options, first->folders, first->tokenizer, first};
+    options->checkpoint = checkpoint;
+    options->adapter = NULL;
+    options->guard.heavy_lock = HEAVY_LOCK_OFF;
+    if (options->device.kind != DEVICE_CPU)
+        options->kv_memory = &first->kv_bytes;
+    if (open_model(runtime, checkpoint, NULL, err) < 0 || check_successor(runtime, err) < 0 ||
+        open_drafts(runtime, err) < 0) {
         runtime_close(runtime);
         return -1;
     }
@@ -216,6 +259,15 @@ static int divide_memory(struct runtime *runtime, int max_seq_len, size_t unload
     if (!runtime->options.kv_memory && first->ops->free_bytes(&free_bytes, first, err) < 0)
         return -1;
     free_bytes -= size_min(free_bytes, unloaded_bytes);
+    if (runtime->options.has_successors && !first->info.host_memory) {
+        for (int i = 0; i < runtime->n_models; i++) {
+            const struct plan *plan = &runtime->models[i]->plan;
+            size_t bytes = plan_weight_bytes(plan, runtime->options.device.backend.int8);
+
+            free_bytes -= size_min(free_bytes, bytes + runtime->loaded[i].backend->info.work_bytes);
+        }
+        free_bytes /= 2;
+    }
     demand.max_bytes = runtime->options.kv_memory ? *runtime->options.kv_memory : free_bytes;
     return kv_budget_divide(&runtime->kv_bytes, runtime->loaded, runtime->n_models, &demand, err);
 }
@@ -278,17 +330,26 @@ int runtime_preview(struct runtime *runtime, int max_seq_len, struct error *err)
     return model_check_unchanged(runtime->models[0], err);
 }
 
+void runtime_unload(struct runtime *runtime)
+{
+    for (int i = 0; i < runtime->n_models; i++) {
+        backend_close(runtime->loaded[i].backend);
+        runtime->loaded[i].backend = NULL;
+    }
+}
+
 void runtime_close(struct runtime *runtime)
 {
     if (!runtime)
         return;
-    for (int i = 0; i < runtime->n_models; i++) {
-        backend_close(runtime->loaded[i].backend);
+    runtime_unload(runtime);
+    for (int i = 0; i < runtime->n_models; i++)
         model_close(runtime->models[i]);
-    }
     lock_close(runtime->lock);
-    tokenizer_close(runtime->tokenizer);
-    text_folders_release(&runtime->folders);
+    if (!runtime->first) {
+        tokenizer_close(runtime->tokenizer);
+        text_folders_release(&runtime->folders);
+    }
     free(runtime->files);
     free(runtime->numerics);
     free(runtime);

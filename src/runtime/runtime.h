@@ -34,12 +34,14 @@ struct runtime_options {
     struct guard_options guard; /* its callbacks also get the checkpoint's warnings */
     uint64_t n_shards;          /* 0 is 1 */
     bool hash_weights;
+    bool has_successors; /* leave a card's memory for a second runtime like this one */
 };
 
 struct runtime {
     struct runtime_options options; /* with the device resolved by runtime_load */
     struct text_folders folders;
     struct tokenizer *tokenizer;
+    const struct runtime *first; /* whose folders and tokenizer these are, in a successor */
     int n_models;
     struct model *models[RUNTIME_MAX_MODELS]; /* the model, then the draft models */
 
@@ -55,6 +57,15 @@ struct runtime {
 
 /* What OPTIONS points to must outlive the runtime. */
 int runtime_open(struct runtime **out, const struct runtime_options *options, struct error *err);
+
+/* Opens other weights for the loaded runtime FIRST, which lends its options, tokenizer and lock,
+ * and must outlive this one, as must CHECKPOINT. Fails with status 65 unless they can run the same
+ * requests. Any thread may open and load it while FIRST runs. */
+int runtime_open_successor(struct runtime **out, const struct runtime *first,
+                           const char *checkpoint, struct error *err);
+
+/* Frees the weights and the KV memory, and keeps all that a job or a successor reads. */
+void runtime_unload(struct runtime *runtime);
 
 /* Memory is planned for sequences of MAX_SEQ_LEN, and no pick may list more than MAX_TOP ids. */
 int runtime_load(struct runtime *runtime, int max_seq_len, int max_top, struct error *err);
