@@ -17,7 +17,8 @@ struct engine {
     struct engine_listener listener;
     struct engine_stats stats;
     struct scheduler scheduler;
-    struct step steps[2];
+    struct step steps[BACKEND_MAX_CARDS]; /* a ring of n_steps */
+    int n_steps;
     int oldest, n_in_flight; /* steps[oldest] is the next to end */
 };
 
@@ -56,8 +57,9 @@ struct engine *engine_new(const struct engine_model *model, const struct engine_
         engine->config.n_stages = 0;
     }
     scheduler_init(&engine->scheduler, model, &engine->config, &engine->stats);
-    step_init(&engine->steps[0], model);
-    step_init(&engine->steps[1], model);
+    engine->n_steps = model->backend->info.max_in_flight;
+    for (int i = 0; i < engine->n_steps; i++)
+        step_init(&engine->steps[i], model);
     return engine;
 }
 
@@ -74,8 +76,8 @@ void engine_free(struct engine *engine)
     while (engine->n_in_flight-- > 0 && backend->ops->wait(&results, backend, &ignored) == 0)
         continue;
     scheduler_release(&engine->scheduler);
-    step_release(&engine->steps[0]);
-    step_release(&engine->steps[1]);
+    for (int i = 0; i < engine->n_steps; i++)
+        step_release(&engine->steps[i]);
     free(engine);
 }
 
@@ -129,12 +131,17 @@ const struct engine_stats *engine_stats(const struct engine *engine)
     return &engine->stats;
 }
 
+static struct step *step_after_oldest(struct engine *engine, int n)
+{
+    return &engine->steps[(engine->oldest + n) % engine->n_steps];
+}
+
 static void retire(struct engine *engine, struct sequence *sequence)
 {
-    /* A step in flight may be running its next row. Steps run in order, so whoever gets its pages
-     * writes them later. */
-    if (engine->n_in_flight > 0) {
-        struct step *ahead = &engine->steps[engine->oldest];
+    /* The steps in flight may be running more of its rows. Steps run in order on every card, so
+     * whoever gets its pages writes them later. */
+    for (int n = 0; n < engine->n_in_flight; n++) {
+        struct step *ahead = step_after_oldest(engine, n);
 
         for (int i = 0; i < ahead->batch.n_spans; i++)
             if (ahead->entries[i].sequence == sequence)
@@ -221,7 +228,7 @@ static int end_oldest_step(struct engine *engine, struct error *err)
         engine->n_in_flight = 0;
         return -1;
     }
-    engine->oldest ^= 1;
+    engine->oldest = (engine->oldest + 1) % engine->n_steps;
     engine->n_in_flight--;
     for (int i = 0; i < step->batch.n_spans; i++) {
         const struct step_entry *entry = &step->entries[i];
@@ -257,10 +264,10 @@ int engine_step(struct engine *engine, struct error *err)
     if (engine->n_in_flight > 0 && !scheduler_can_run_ahead(&engine->scheduler))
         return end_oldest_step(engine, err);
 
-    struct step *step = &engine->steps[engine->oldest ^ engine->n_in_flight];
+    struct step *step = step_after_oldest(engine, engine->n_in_flight);
 
     step_clear(step);
-    if (scheduler_fill(&engine->scheduler, step, err) < 0)
+    if (scheduler_fill(&engine->scheduler, step, engine->n_in_flight, err) < 0)
         return -1;
     if (step->batch.n_rows == 0)
         return engine->n_in_flight > 0 ? end_oldest_step(engine, err) : 0;
@@ -270,7 +277,7 @@ int engine_step(struct engine *engine, struct error *err)
         engine->n_in_flight = 0;
         return -1;
     }
-    if (++engine->n_in_flight == backend->info.max_in_flight)
+    if (++engine->n_in_flight == engine->n_steps)
         return end_oldest_step(engine, err);
     return 0;
 }

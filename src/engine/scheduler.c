@@ -8,7 +8,7 @@
 
 /* What the step being filled has left for prompts. Decoding rows have their own allowance. */
 struct budget {
-    int n_rows, n_picks;
+    int n_rows, n_picks, n_newcomers;
     bool admitting;
 };
 
@@ -18,8 +18,10 @@ void scheduler_init(struct scheduler *scheduler, const struct engine_model *mode
     *scheduler = (struct scheduler){
         .config = config,
         .stats = stats,
+        .n_cards = MAX(model->backend->info.n_cards, 1),
         .drafter = drafter_new(model, config, stats->stages),
         .running = xcalloc((size_t)config->n_slots, sizeof(struct sequence *)),
+        .ready = xcalloc((size_t)config->n_slots, sizeof(struct sequence *)),
         .decoding = xcalloc((size_t)config->n_slots, sizeof(struct sequence *)),
     };
     cache_init(&scheduler->cache, model, config->prefix_cache, true, config->scatter_pages);
@@ -43,6 +45,7 @@ void scheduler_release(struct scheduler *scheduler)
     drafter_free(scheduler->drafter);
     cache_release(&scheduler->cache);
     free(scheduler->running);
+    free(scheduler->ready);
     free(scheduler->decoding);
 }
 
@@ -112,18 +115,18 @@ static bool is_decoding(const struct sequence *sequence)
     return sequence->caught_up && n_rows_behind(sequence) > 0;
 }
 
-/* The rows that the next step will have before any draft. */
-static int n_rows_due(const struct scheduler *scheduler)
+/* The rows that a step of SEQUENCES will have before any draft. */
+static int n_rows_due(const struct scheduler *scheduler, struct sequence *const *sequences, int n)
 {
     const struct engine_config *config = scheduler->config;
     int64_t n_rows = 0;
 
-    for (int i = 0; i < scheduler->n_running; i++)
-        n_rows += n_rows_behind(scheduler->running[i]);
+    for (int i = 0; i < n; i++)
+        n_rows += n_rows_behind(sequences[i]);
     if (scheduler->n_waiting > 0 && scheduler->n_running < config->n_slots &&
         !scheduler->short_of_memory)
         n_rows += MIN(scheduler->first_waiting->request.n_prompt, config->prefill_chunk);
-    return (int)MIN(n_rows, (int64_t)config->prefill_chunk + scheduler->n_running);
+    return (int)MIN(n_rows, (int64_t)config->prefill_chunk + n);
 }
 
 /* Whether grow_running is sure to preempt nobody. */
@@ -143,8 +146,12 @@ static bool all_can_grow(const struct scheduler *scheduler)
 
 bool scheduler_can_run_ahead(const struct scheduler *scheduler)
 {
-    if (!all_can_grow(scheduler) ||
-        drafter_spare_rows(scheduler->drafter, n_rows_due(scheduler)) > 0)
+    if (scheduler->n_cards > 1)
+        return true;
+
+    int n_rows = n_rows_due(scheduler, scheduler->running, scheduler->n_running);
+
+    if (!all_can_grow(scheduler) || drafter_spare_rows(scheduler->drafter, n_rows) > 0)
         return false;
     for (int i = 0; i < scheduler->n_running; i++)
         if (scheduler->running[i]->n_draft > 0 || sequence_looks_back(scheduler->running[i]))
@@ -152,18 +159,54 @@ bool scheduler_can_run_ahead(const struct scheduler *scheduler)
     return true;
 }
 
-/* Gives each sequence the pages that its next rows need. Preemption happens here, before the step
- * has a span, and never with a step in flight: see scheduler_can_run_ahead. */
+static bool awaits_pick(const struct sequence *sequence)
+{
+    return sequence->n_asked > sequence->n_reported;
+}
+
+/* A prompt or forced tokens can follow themselves through a pipeline, chunk after chunk. */
+static bool sits_out(const struct scheduler *scheduler, const struct sequence *sequence)
+{
+    return scheduler->n_cards > 1 && awaits_pick(sequence) &&
+           (!sequence->request.forced || sequence_looks_back(sequence));
+}
+
+/* Lists as ready the sequences that can go on, and gives each the pages that its next rows need.
+ * Preemption happens here, before the step has a span. While the youngest still awaits a pick,
+ * which is possible only in a pipeline, a sequence that needs its pages is left out. */
 static void grow_running(struct scheduler *scheduler)
 {
+    scheduler->n_ready = 0;
     for (int i = 0; i < scheduler->n_running;) {
         struct sequence *sequence = scheduler->running[i];
+        bool is_due = !sits_out(scheduler, sequence);
 
-        if (context_grow(&sequence->context, &scheduler->cache, sequence_n_runnable(sequence)))
-            i++;
-        else
+        if (is_due &&
+            context_grow(&sequence->context, &scheduler->cache, sequence_n_runnable(sequence)))
+            scheduler->ready[scheduler->n_ready++] = scheduler->running[i++];
+        else if (is_due && !awaits_pick(scheduler->running[scheduler->n_running - 1]))
             preempt_youngest(scheduler);
+        else
+            i++;
     }
+}
+
+/* Leaves decoding sequences for the other idle cards, and keeps no more than a card's share. */
+static void share_out(struct scheduler *scheduler, int n_idle_cards)
+{
+    int n_decoding = 0;
+    int n_kept = 0;
+
+    for (int i = 0; i < scheduler->n_ready; i++)
+        n_decoding += is_decoding(scheduler->ready[i]);
+
+    int n_left =
+        MIN(howmany(n_decoding, n_idle_cards), howmany(scheduler->n_running, scheduler->n_cards));
+
+    for (int i = 0; i < scheduler->n_ready; i++)
+        if (!is_decoding(scheduler->ready[i]) || n_left-- > 0)
+            scheduler->ready[n_kept++] = scheduler->ready[i];
+    scheduler->n_ready = n_kept;
 }
 
 /* Adds N_ROWS of SEQUENCE and N_DRAFT of its draft, with a pick at each row that gives a token. */
@@ -201,17 +244,18 @@ static bool make_room_for_draft(struct scheduler *scheduler, struct sequence *se
 
 static int add_decoding(struct scheduler *scheduler, struct step *step, struct error *err)
 {
-    int n_spare_rows = drafter_spare_rows(scheduler->drafter, n_rows_due(scheduler));
+    int n_rows = n_rows_due(scheduler, scheduler->ready, scheduler->n_ready);
+    int n_spare_rows = drafter_spare_rows(scheduler->drafter, n_rows);
     int n_decoding = 0;
 
-    for (int i = 0; i < scheduler->n_running; i++)
-        if (is_decoding(scheduler->running[i]))
-            scheduler->decoding[n_decoding++] = scheduler->running[i];
+    for (int i = 0; i < scheduler->n_ready; i++)
+        if (is_decoding(scheduler->ready[i]))
+            scheduler->decoding[n_decoding++] = scheduler->ready[i];
     if (n_spare_rows > 0 &&
         drafter_propose(scheduler->drafter, scheduler->decoding, n_decoding, n_spare_rows, err) < 0)
         return -1;
-    for (int i = 0; i < scheduler->n_running; i++) {
-        struct sequence *sequence = scheduler->running[i];
+    for (int i = 0; i < scheduler->n_ready; i++) {
+        struct sequence *sequence = scheduler->ready[i];
 
         if (!is_decoding(sequence))
             continue;
@@ -281,24 +325,32 @@ static bool any_prefilling(const struct scheduler *scheduler)
     return false;
 }
 
-int scheduler_fill(struct scheduler *scheduler, struct step *step, struct error *err)
+int scheduler_fill(struct scheduler *scheduler, struct step *step, int n_in_flight,
+                   struct error *err)
 {
     const struct engine_config *config = scheduler->config;
     bool bucketed = config->mode == ENGINE_BUCKETED;
-    struct budget budget = {.n_rows = config->prefill_chunk, .admitting = !bucketed};
+    struct budget budget = {
+        .n_rows = config->prefill_chunk,
+        .n_newcomers = howmany(config->n_slots, scheduler->n_cards),
+        .admitting = !bucketed,
+    };
 
     scheduler->cache.step++;
     if (bucketed && scheduler->n_running == 0)
         while (admit(scheduler))
             continue;
     grow_running(scheduler);
+    if (scheduler->n_cards > 1)
+        share_out(scheduler, scheduler->n_cards - n_in_flight);
     if (!(bucketed && any_prefilling(scheduler)) && add_decoding(scheduler, step, err) < 0)
         return -1;
     budget.n_picks = step->model->limits.max_picks - step->batch.n_picks;
-    for (int i = 0; i < scheduler->n_running; i++)
-        if (!scheduler->running[i]->caught_up)
-            add_prefill(scheduler, step, scheduler->running[i], &budget);
-    while (budget.admitting && budget.n_rows > 0 && budget.n_picks > 0) {
+    for (int i = 0; i < scheduler->n_ready; i++)
+        if (!scheduler->ready[i]->caught_up)
+            add_prefill(scheduler, step, scheduler->ready[i], &budget);
+    while (budget.admitting && budget.n_rows > 0 && budget.n_picks > 0 &&
+           budget.n_newcomers-- > 0) {
         struct sequence *sequence = admit(scheduler);
 
         if (!sequence)

@@ -16,8 +16,13 @@ enum numerics {
     NUMERICS_BLOCK
 };
 
+enum {
+    BACKEND_MAX_CARDS = 16
+};
+
 struct backend_options {
     int device;          /* the GPU's ordinal */
+    int n_cards;         /* of the pipeline that it is a card of, or 0 */
     int n_threads;       /* 0 follows the CPU affinity and quota */
     const char *kernels; /* the instruction set by name, or NULL for the best */
     enum numerics numerics;
@@ -56,7 +61,8 @@ struct backend_info {
     int n_threads;
     bool host_memory; /* weights and pages take the host's memory, pages only once they are used */
     bool has_graphs;
-    int max_in_flight;   /* 1, or 2 if a step may be submitted before the last was waited for */
+    int n_cards;         /* load: above 1 for a pipeline, which runs that many steps side by side */
+    int max_in_flight;   /* load: the steps that may have been submitted and not waited for */
     int head_step_bytes; /* what a page holds beside the key and value of one token and head */
     int free_rows;       /* load: up to this many rows, a step takes little longer than one row */
     int window;          /* load: the widest of any layer, or 0 if no layer has one */
@@ -102,6 +108,10 @@ struct backend_ops {
 
     /* Makes the pages of the layers with a window. Called after reserve, if info.window is set. */
     int (*reserve_window)(struct backend *backend, int n_pages, struct error *err);
+
+    /* Makes it take the rows that enter its plan from BEFORE, a backend of its own kind whose plan
+     * they leave. Each step is then submitted to BEFORE first. NULL in one that is not a card. */
+    void (*follow)(struct backend *backend, const struct backend *before);
 };
 
 /* Sets the window, and the bytes of the pages and of a state, as load will. */

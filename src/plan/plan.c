@@ -75,7 +75,8 @@ const char *op_kind_name(enum op_kind kind)
         [OP_STORE] = "store",       [OP_ATTEND] = "attend",   [OP_ACTIVATE] = "activate",
         [OP_CONVOLVE] = "convolve", [OP_RECUR] = "recur",     [OP_GATHER] = "gather",
         [OP_PICK] = "pick",         [OP_MIX] = "mix",         [OP_ROUTE] = "route",
-        [OP_EXPERTS] = "experts",   [OP_COMBINE] = "combine",
+        [OP_EXPERTS] = "experts",   [OP_COMBINE] = "combine", [OP_ENTER] = "enter",
+        [OP_LEAVE] = "leave",
     };
 
     return names[kind];

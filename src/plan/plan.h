@@ -185,6 +185,8 @@ enum op_kind {
     OP_ROUTE,
     OP_EXPERTS,
     OP_COMBINE,
+    OP_ENTER,  /* only at the start of a slice: `out` arrives from the slice before */
+    OP_LEAVE,  /* only at the end of a slice: `in` goes to the next, in the order that it enters */
     OP_GATHER, /* out[pick] = in[that pick's row] */
     OP_PICK,   /* picks from the logits in `in`, as kernels/sample.h says; always the last */
     N_OP_KINDS,

@@ -36,7 +36,7 @@ struct trial {
     int draft_window; /* the draft model's; it has as many pages for it as the model, or one */
     struct job jobs[MAX_JOBS];
     int n_jobs;
-    int n_touched, n_window_touched;
+    int n_touched, n_window_touched, n_idle_turns;
 };
 
 static struct dice dice;
@@ -154,6 +154,7 @@ static struct engine_stats run(struct trial *trial, int burst)
 
     trial->n_touched = fake_pages_touched(&model);
     trial->n_window_touched = fake_window_pages_touched(&model);
+    trial->n_idle_turns = fake_idle_turns(&model);
     engine_free(engine);
     backend_close(model.backend);
     backend_close(draft.backend);
@@ -200,6 +201,7 @@ static void choose_random_settings(struct trial *trial)
     trial->fake.n_states = below(2) ? 0 : 1 + below(engine_states_wanted(config));
     trial->fake.max_in_flight = 1 + below(2);
     trial->fake.free_rows = 1 + below(40);
+    trial->fake.n_cards = below(2) ? 1 : 2 + below(5);
 }
 
 static void choose_random_windows(struct trial *trial)
@@ -433,6 +435,49 @@ TEST(a_cancelled_sequence_gives_its_pages_to_the_next)
     }
 }
 
+TEST(no_card_of_a_pipeline_idles_with_as_many_sequences_as_cards)
+{
+    for (int n_cards = 2; n_cards <= 8; n_cards *= 2) {
+        for (int n_jobs = n_cards; n_jobs <= 32; n_jobs += n_cards) {
+            struct trial *trial = new_trial();
+
+            trial->fake.n_cards = n_cards;
+            trial->config.n_slots = n_jobs;
+            for (int i = 0; i < n_jobs; i++)
+                add_job(trial, 10, 0, MAX_NEW)->request.sampling.repetition_penalty = 1 + i % 2;
+            assert_int_equal(run(trial, n_jobs).n_steps, n_cards * MAX_NEW);
+            assert_int_equal(trial->n_idle_turns, 0);
+        }
+    }
+}
+
+TEST(a_pipeline_idles_only_at_the_ends_of_an_uneven_job)
+{
+    for (int n_slots = 5; n_slots <= 12; n_slots++) {
+        struct trial *trial = new_trial();
+
+        trial->fake.n_cards = 4;
+        trial->config.n_slots = n_slots;
+        for (int i = 0; i < MAX_JOBS; i++)
+            add_job(trial, 1 + below(MAX_PROMPT), 0, 16 + below(16));
+        run(trial, MAX_JOBS);
+
+        /* Three cards idle for each token of the last sequence, at worst. */
+        assert_in_range(trial->n_idle_turns, 0, 3 * 31);
+    }
+}
+
+TEST(one_sequence_fills_a_pipeline_with_its_prompt_but_not_with_its_tokens)
+{
+    struct trial *trial = new_trial();
+
+    trial->fake.n_cards = 4;
+    trial->config.prefill_chunk = 16;
+    add_job(trial, 160, 0, 6);
+    assert_int_equal(run(trial, 1).n_steps, 10 + 5);
+    assert_int_equal(trial->n_idle_turns, 3 * 5);
+}
+
 TEST(a_request_that_can_never_fit_is_refused)
 {
     struct trial *trial = new_trial();
@@ -481,6 +526,9 @@ int main(void)
         cmocka_unit_test(drafts_save_steps_alone_and_stop_in_a_full_batch),
         cmocka_unit_test(given_tokens_are_continued_as_if_the_run_had_not_stopped),
         cmocka_unit_test(a_cancelled_sequence_gives_its_pages_to_the_next),
+        cmocka_unit_test(no_card_of_a_pipeline_idles_with_as_many_sequences_as_cards),
+        cmocka_unit_test(a_pipeline_idles_only_at_the_ends_of_an_uneven_job),
+        cmocka_unit_test(one_sequence_fills_a_pipeline_with_its_prompt_but_not_with_its_tokens),
         cmocka_unit_test(a_request_that_can_never_fit_is_refused),
         cmocka_unit_test(ngram_lookup_takes_the_longest_match_and_continues_a_loop),
     };

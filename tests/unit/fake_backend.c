@@ -7,7 +7,8 @@
 #include "tests/unit/unit.h"
 
 enum {
-    MAX_POSITIONS = 2048
+    MAX_POSITIONS = 2048,
+    RING = BACKEND_MAX_CARDS
 };
 
 struct fake {
@@ -18,9 +19,11 @@ struct fake {
     uint64_t *states;       /* [n_states] */
     uint64_t *window_slots; /* [page][PAGE_TOKENS]: a hash of the sequence up to that position */
     int n_touched, n_window_touched;
-    struct pick_result *results[2];
-    int n_results[2];
+    struct pick_result *results[RING];
+    int n_results[RING];
     int n_submitted, n_waited;
+    int turn;            /* in which the first card could start a step */
+    int end_turns[RING]; /* in which the steps in flight come out of the last card */
 };
 
 /* What a pick depends on. */
@@ -117,10 +120,11 @@ static void visit_window(struct fake *fake, const struct span *span, bool store)
 
 static int32_t resolve(const struct fake *fake, int32_t token)
 {
-    int last = (fake->n_submitted + 1) % 2;
+    int last = (fake->n_submitted + RING - 1) % RING;
 
     if (token >= 0)
         return token;
+    assert_true(fake->options.n_cards <= 1);
     assert_int_equal(fake->n_submitted - fake->n_waited, 1);
     assert_in_range(TOKEN_FROM_PICK(token), 0, fake->n_results[last] - 1);
     return MAX(fake->results[last][TOKEN_FROM_PICK(token)].token, 0);
@@ -133,7 +137,7 @@ static void check_batch(const struct fake *fake, const struct batch *batch)
     assert_in_range(batch->n_rows, 1, fake->limits.max_rows);
     assert_in_range(batch->n_spans, 1, fake->limits.max_spans);
     assert_in_range(batch->n_picks, 0, fake->limits.max_picks);
-    assert_in_range(fake->n_submitted - fake->n_waited, 0, fake->options.max_in_flight - 1);
+    assert_in_range(fake->n_submitted - fake->n_waited, 0, fake->backend.info.max_in_flight - 1);
     for (const struct span *span = batch->spans; span < batch->spans + batch->n_spans; span++) {
         assert_int_equal(span->first_row, n_rows);
         assert_in_range(span->n_settled, 1, span->n_rows);
@@ -193,10 +197,11 @@ static int fake_submit(struct backend *backend, const struct batch *batch, struc
         for (int i = 0; i < batch->n_spans; i++)
             visit_window(fake, &batch->spans[i], pass == 0);
     for (int i = 0; i < batch->n_spans; i++)
-        n_picked =
-            run_span(fake, batch, &batch->spans[i], n_picked, fake->results[fake->n_submitted % 2]);
+        n_picked = run_span(fake, batch, &batch->spans[i], n_picked,
+                            fake->results[fake->n_submitted % RING]);
     assert_int_equal(n_picked, batch->n_picks);
-    fake->n_results[fake->n_submitted++ % 2] = n_picked;
+    fake->end_turns[fake->n_submitted % RING] = fake->turn++ + fake->options.n_cards;
+    fake->n_results[fake->n_submitted++ % RING] = n_picked;
     return 0;
 }
 
@@ -206,7 +211,8 @@ static int fake_wait(const struct pick_result **out, struct backend *backend, st
 
     (void)err;
     assert_true(fake->n_waited < fake->n_submitted);
-    *out = fake->results[fake->n_waited++ % 2];
+    fake->turn = MAX(fake->turn, fake->end_turns[fake->n_waited % RING]);
+    *out = fake->results[fake->n_waited++ % RING];
     return 0;
 }
 
@@ -218,8 +224,8 @@ static void fake_close(struct backend *backend)
     free(fake->slots);
     free(fake->window_slots);
     free(fake->states);
-    free(fake->results[0]);
-    free(fake->results[1]);
+    for (int i = 0; i < RING; i++)
+        free(fake->results[i]);
     free(fake);
 }
 
@@ -231,7 +237,9 @@ void fake_open(struct engine_model *model, const struct engine_config *config,
     struct fake *fake = xcalloc(1, sizeof *fake);
 
     fake->backend.ops = &ops;
-    fake->backend.info.max_in_flight = options->max_in_flight;
+    fake->backend.info.max_in_flight =
+        options->n_cards > 1 ? options->n_cards : options->max_in_flight;
+    fake->backend.info.n_cards = options->n_cards;
     fake->backend.info.free_rows = options->free_rows;
     fake->backend.info.page_bytes = 1;
     fake->backend.info.window = options->window;
@@ -241,7 +249,7 @@ void fake_open(struct engine_model *model, const struct engine_config *config,
     fake->slots = xcalloc((size_t)options->n_pages * PAGE_TOKENS, sizeof *fake->slots);
     fake->window_slots = xcalloc((size_t)options->n_window_pages * PAGE_TOKENS, sizeof(uint64_t));
     fake->states = xcalloc((size_t)options->n_states, sizeof *fake->states);
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < RING; i++)
         fake->results[i] = xcalloc((size_t)fake->limits.max_picks, sizeof *fake->results[i]);
     *model = (struct engine_model){
         .backend = &fake->backend,
@@ -253,6 +261,14 @@ void fake_open(struct engine_model *model, const struct engine_config *config,
         .n_idle_pages = options->n_idle_pages,
         .cost = {.token_flops = 1e9, .read_bytes = options->forgetful ? 1e8 : 1e9},
     };
+}
+
+int fake_idle_turns(const struct engine_model *model)
+{
+    const struct fake *fake = (const struct fake *)model->backend;
+    int last_start = fake->end_turns[(fake->n_submitted + RING - 1) % RING] - fake->options.n_cards;
+
+    return last_start + 1 - fake->n_submitted;
 }
 
 int fake_pages_touched(const struct engine_model *model)

@@ -14,6 +14,7 @@ enum {
 
 struct fake_options {
     int n_pages, n_states, n_idle_pages, max_in_flight, free_rows;
+    int n_cards;                /* above 1, a pipeline, whatever max_in_flight says */
     int window, n_window_pages; /* of a second layer, which checks each key that it sees */
     bool forgetful;             /* as a draft model: right only where the last token decides */
 };
@@ -24,6 +25,10 @@ void fake_open(struct engine_model *model, const struct engine_config *config,
 /* One more than the highest page that was written, in each pool. */
 int fake_pages_touched(const struct engine_model *model);
 int fake_window_pages_touched(const struct engine_model *model);
+
+/* The turns that a pipeline's first card sat idle: a step spends one turn on each card. Those
+ * after the last step are not counted. */
+int fake_idle_turns(const struct engine_model *model);
 
 /* What follows TOKENS[N], worked out from them alone. */
 struct pick_result fake_expect(const int32_t *tokens, int n, const struct engine_request *request,
