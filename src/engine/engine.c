@@ -81,8 +81,7 @@ void engine_free(struct engine *engine)
     free(engine);
 }
 
-/* The longest sequence that the pools can hold. */
-static int room_in_tokens(const struct engine_model *model)
+int engine_room(const struct engine_model *model)
 {
     if (model->n_window_pages < window_min_pages(model->backend->info.window))
         return MIN(model->n_pages, model->n_window_pages) * PAGE_TOKENS;
@@ -101,7 +100,7 @@ static int refuse_too_long(const struct engine_model *model, int n_tokens, struc
     return error_set(err, STATUS_TRY_LATER,
                      "a sequence of %d tokens needs %zu bytes of KV memory, and there is room for "
                      "%d tokens; raise --kv-memory or %s",
-                     n_tokens + 1, needed + info->state_bytes, room_in_tokens(model),
+                     n_tokens + 1, needed + info->state_bytes, engine_room(model),
                      would_fit ? "set --max-seq-len to that length" : "lower --max-new-tokens");
 }
 
@@ -110,7 +109,7 @@ int engine_add(struct engine *engine, const struct engine_request *request, void
 {
     int n_tokens = request->n_prompt + request->n_new - 1;
 
-    if (n_tokens > room_in_tokens(engine->model))
+    if (n_tokens > engine_room(engine->model))
         return refuse_too_long(engine->model, n_tokens, err);
     scheduler_take(&engine->scheduler, sequence_new(request, engine->model->n_vocab, owner));
     return 0;

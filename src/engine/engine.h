@@ -134,6 +134,9 @@ struct backend_limits engine_limits(const struct engine_config *config, int max_
 /* The state slots that a recurrent model can use under CONFIG; it runs with as few as one. */
 int engine_states_wanted(const struct engine_config *config);
 
+/* The most tokens of one sequence that the pools can hold; its last token needs no room. */
+int engine_room(const struct engine_model *model);
+
 /* MODEL and the stages' models must outlive the engine. */
 struct engine *engine_new(const struct engine_model *model, const struct engine_config *config,
                           struct engine_listener listener);
