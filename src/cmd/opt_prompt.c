@@ -52,18 +52,21 @@ static void set_system(void *options, const char *text)
     ((struct opt_prompt *)options)->request.chat.system = text;
 }
 
-static void add_variable(void *values, const char *assignment)
+void opt_prompt_add_variable(struct chat_options *chat, const char ***list, const char *assignment)
 {
-    struct opt_prompt *options = values;
-    struct chat_options *chat = &options->request.chat;
     struct error err;
 
     if (chat_check_variable(assignment, &err) < 0)
         cli_usage_error("%s", err.message);
-    options->variables =
-        xreallocarray(options->variables, chat->n_variables + 1, sizeof *chat->variables);
-    options->variables[chat->n_variables++] = assignment;
-    chat->variables = options->variables;
+    chat->variables = *list = xreallocarray(*list, chat->n_variables + 1, sizeof **list);
+    (*list)[chat->n_variables++] = assignment;
+}
+
+static void add_variable(void *values, const char *assignment)
+{
+    struct opt_prompt *options = values;
+
+    opt_prompt_add_variable(&options->request.chat, &options->variables, assignment);
 }
 
 #define REQUEST(member) FIELD(opt_prompt, request.member)

@@ -23,6 +23,9 @@ extern const struct argp opt_prompt_argp;
  * template. */
 void opt_prompt_spare(const struct opt_prompt *options, const char *out);
 
+/* Takes one --template-var into CHAT, whose variables lie in *LIST, for the caller to free. */
+void opt_prompt_add_variable(struct chat_options *chat, const char ***list, const char *assignment);
+
 void opt_prompt_free(struct opt_prompt *options);
 
 #endif
