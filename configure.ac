@@ -63,6 +63,14 @@ AC_SEARCH_LIBS([dlopen], [dl])
 
 AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
 AM_CONDITIONAL([HOST_AARCH64], [test "$host_cpu" = aarch64])
+AC_MSG_CHECKING([whether the compiler has AVX-VNNI])
+saved_cflags=$CFLAGS CFLAGS="$CFLAGS -mavxvnni"
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[#include <immintrin.h>
+__m256i dot(__m256i x) { return _mm256_dpwssd_avx_epi32(x, x, x); }]])],
+  [have_avx_vnni=yes; AC_DEFINE([HAVE_AVX_VNNI])], [have_avx_vnni=no])
+CFLAGS=$saved_cflags
+AC_MSG_RESULT([$have_avx_vnni])
+AM_CONDITIONAL([HAVE_AVX_VNNI], [test "$have_avx_vnni" = yes])
 
 # CUDA.  Only nvcc and the toolkit's headers are needed: the libraries are opened at run time.
 

@@ -1,11 +1,7 @@
 /* Attention over one chunk. For the scores the lanes are a block's slots, and for the outputs a
  * head's dimensions, so both are tiles of chains, as in a matrix product. */
-#include "kernels/cpu/tile.h"
+#include "kernels/cpu/attend_tile.h"
 #include "kernels/cpu/vec_math.h"
-
-enum {
-    WIDEST_VECS = 4
-};
 
 static void store(char *block, struct block_format format, int slot, const float *key,
                   const float *value)
@@ -38,14 +34,14 @@ static void store(char *block, struct block_format format, int slot, const float
     }
 }
 
+static void prepare(float *out, const float *query, int dim)
+{
+    memcpy(out, query, dim * sizeof *out);
+}
+
 VEC_FN vec load_cached(const char *from, size_t index, bool half)
 {
     return half ? vec_load_f16(from + index * 2) : vec_load(from + index * 4);
-}
-
-VEC_FN struct partial *partial_of(const struct attend_tile *tile, int query)
-{
-    return (struct partial *)(tile->partials + query * tile->partial_bytes);
 }
 
 /* The unscaled scores of the blocks from FIRST on. */
@@ -55,7 +51,8 @@ VEC_FN void score_blocks(float *scores, const struct attend_tile *tile, int firs
     size_t dim = tile->format.dim;
     size_t row_bytes = half ? 2 * BLOCK_SLOTS : 4 * BLOCK_SLOTS;
     size_t ahead = tile->cold ? dim * row_bytes : 0;
-    struct factors queries = factors_at(tile->queries, dim * sizeof(float), n_rows);
+    struct factors queries =
+        factors_at(tile->queries, query_floats(tile->format) * sizeof(float), n_rows);
     const char *keys[MAX_TILE_VECS];
     struct sums sums;
 
@@ -150,14 +147,6 @@ struct mix {
     const float *weights; /* of the first query */
 };
 
-/* The keys to prefetch while the values of the tile's block I are read. */
-VEC_FN const char *block_ahead(const struct attend_tile *tile, int i)
-{
-    int n_before = i - tile->visible[0].first / BLOCK_SLOTS;
-
-    return n_before < tile->n_ahead ? tile->ahead[n_before] : tile->blocks[i];
-}
-
 /* Goes on with the chains of the outputs from dimension D on. */
 VEC_FN void mix_columns(const struct mix *mix, size_t d, int n_rows, int n_vecs, bool half)
 {
@@ -235,17 +224,6 @@ static void mix_runs(const struct attend_tile *tile, const float *weights)
     }
 }
 
-/* Prefetches the keys that mix_columns had too few whole blocks to cover. */
-static void fetch_rest(const struct attend_tile *tile)
-{
-    int first =
-        tile->visible[tile->n_queries - 1].end / BLOCK_SLOTS - tile->visible[0].first / BLOCK_SLOTS;
-
-    for (int i = first; i < tile->n_ahead; i++)
-        for (size_t offset = 0; offset < block_half_bytes(tile->format); offset += LINE_BYTES)
-            prefetch(tile->ahead[i], offset);
-}
-
 static void attend(const struct attend_tile *tile)
 {
     _Alignas(LINE_BYTES) float scores[ATTEND_ROWS * EXACT_ATTEND_CHUNK];
@@ -278,4 +256,5 @@ static void finish(float *out, const struct partial *running, int dim)
         vec_store_first(out + d, vec_load(running->outputs + d) / running->denominator, dim - d);
 }
 
-const struct attention_kernels OF_SET(attention) = {store, ATTEND_ROWS, attend, fold, finish};
+const struct attention_kernels OF_SET(attention) = {
+    {store, prepare, ATTEND_ROWS, attend}, fold, finish};

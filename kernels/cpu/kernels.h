@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernels/block.h"
 #include "kernels/quant.h"
 
 enum {
@@ -28,10 +29,11 @@ enum {
  * processor's prefetcher follows best. A strip is a run of slices, of four bytes for each output.
  */
 enum strip_format {
-    STRIP_F32,  /* a slice for each k */
-    STRIP_F16,  /* for each two: [2][output] */
-    STRIP_BF16, /* for each two: [output][2], so that a shift widens one and a mask the other */
-    STRIP_INT8, /* for each PAIR_DEPTH: bf16 scales [output][2], then 16 slices [output][4] */
+    STRIP_F32,   /* a slice for each k */
+    STRIP_F16,   /* for each two: [2][output] */
+    STRIP_BF16,  /* for each two: [output][2], so that a shift widens one and a mask the other */
+    STRIP_INT8,  /* for each PAIR_DEPTH: bf16 scales [output][2], then 16 slices [output][4] */
+    STRIP_BLOCK, /* for each two: 16-bit integers [output][2], with their steps in spare bits */
 
     /* See struct coding. */
     STRIP_E4M3,
@@ -49,8 +51,7 @@ struct coding {
     bool has_zeros;
 };
 
-/* A few rows times one strip, over a range of k that starts where a slice does, and under int8
- * at a multiple of PAIR_DEPTH. */
+/* A few rows times one strip, over a range of k that starts at a multiple of strip_unit. */
 struct tile {
     int n_rows, depth;
     int n_outputs;  /* any later ones of the strip may be left out */
@@ -81,16 +82,18 @@ struct matmul_kernels {
     int free_rows; /* up to about this many, reading the weights takes longer than using them */
 };
 
+/* For STRIP_INT8 or STRIP_BLOCK, whose inputs are integers too. */
 struct quant_kernels {
     struct matmul_kernels matmul;
+    int group_depth;
     size_t group_bytes;
 
-    /* Quantizes a row of N activations, to group_bytes for each group. */
+    /* Quantizes a row of N activations, to group_bytes for each group_depth. */
     void (*quantize)(void *out, const float *in, int n);
 
-    /* Quantizes N weights of OUTPUT into a strip, from the start of a pair on; and reads them. */
-    void (*pack)(char *pairs, int output, const float *in, int n);
-    void (*unpack)(float *out, const char *pairs, int output, int n);
+    /* Quantizes N weights of OUTPUT into a strip, from where a tile may start; and reads them. */
+    void (*pack)(char *strip, int output, const float *in, int n);
+    void (*unpack)(float *out, const char *strip, int output, int n);
 };
 
 struct code_kernels {
@@ -131,10 +134,14 @@ struct row_kernels {
 };
 
 /* One head's keys and values for BLOCK_SLOTS positions are a block: keys [dim][slot], then values
- * [slot][dim]. Up to LINE_BYTES past a block are read, to no effect. */
+ * [slot][dim]. Up to LINE_BYTES past a block are read, to no effect.
+ *
+ * Rounded as kernels/block.h says, it is 16-bit keys [dim / 2][slot][2], the bf16 steps
+ * [slot][key, value], then values [slot / 2][dim][2]. */
 struct block_format {
     int dim;
-    bool half; /* f16, or else f32 */
+    bool half; /* 16 bits, or else f32 */
+    bool rounded;
 };
 
 /* What attention has summed for one query: a padded row of `dim` outputs after this head. */
@@ -153,7 +160,7 @@ struct attend_tile {
     struct block_format format;
     float scale, cap; /* a cap of 0 is none */
     int n_queries;
-    const float *queries; /* [query][dim] */
+    const float *queries; /* [query][query_floats], as `prepare` leaves them */
     const struct visible *visible;
     const char *const *blocks; /* [CHUNK_BLOCKS], of which only those with a visible slot count */
     const char *const *ahead;  /* [n_ahead] blocks whose keys are wanted next */
@@ -163,13 +170,19 @@ struct attend_tile {
     size_t partial_bytes;
 };
 
-struct attention_kernels {
+/* For blocks that are rounded, or for those that are not. */
+struct chunk_kernels {
     void (*store)(char *block, struct block_format format, int slot, const float *key,
                   const float *value);
+    void (*prepare)(float *out, const float *query, int dim);
     int tile_queries;
 
     /* A query that sees nothing gets a partial of no meaning. */
     void (*attend)(const struct attend_tile *tile);
+};
+
+struct attention_kernels {
+    struct chunk_kernels chunk;
     void (*fold)(struct partial *running, const struct partial *chunk, int dim);
     void (*finish)(float *out, const struct partial *running, int dim);
 };
@@ -234,29 +247,47 @@ struct cpu_kernels {
     const char *name;
     int strip_outputs;                   /* a multiple of LINE_FLOATS */
     const struct matmul_kernels *matmul; /* [STRIP_INT8], by format */
-    const struct quant_kernels *quant;
+    const struct quant_kernels *quant, *block;
     const struct code_kernels *codes;
     const struct row_kernels *rows;
     const struct attention_kernels *attention;
+    const struct chunk_kernels *block_attention;
     const struct recurrence_kernels *recurrence;
     const struct logit_kernels *logits;
     const struct ceiling_kernels *ceilings;
 };
 
-/* A build has the first, and those of its architecture. */
+/* A build has the first, and those of its architecture. With VNNI, only the integers differ. */
 extern const struct cpu_kernels kernels_generic, kernels_avx2, kernels_avx512, kernels_neon;
+extern const struct cpu_kernels kernels_avx2_vnni, kernels_avx512_vnni;
+
+/* NULL for a format whose inputs are floats. */
+static inline const struct quant_kernels *strip_quant(const struct cpu_kernels *kernels,
+                                                      enum strip_format format)
+{
+    if (format == STRIP_BLOCK)
+        return kernels->block;
+    return format == STRIP_INT8 ? kernels->quant : NULL;
+}
+
+static inline int strip_unit(enum strip_format format)
+{
+    return format == STRIP_BLOCK ? (int)BLOCK_DEPTH : (int)PAIR_DEPTH;
+}
 
 /* The slices of a strip without codes up to depth K, its whole depth or where a tile may start. */
 static inline size_t strip_slices(enum strip_format format, size_t k)
 {
     if (format == STRIP_INT8)
         return (k + PAIR_DEPTH - 1) / PAIR_DEPTH * (1 + PAIR_DEPTH / 4);
+    if (format == STRIP_BLOCK)
+        return (k + 3) / 4 * 2;
     return format == STRIP_F32 ? k : (k + 1) / 2;
 }
 
 static inline bool strip_has_codes(enum strip_format format)
 {
-    return format > STRIP_INT8;
+    return format > STRIP_BLOCK;
 }
 
 static inline int strip_codes_per_half(enum strip_format format)
@@ -278,10 +309,27 @@ static inline size_t coding_halves(const struct coding *coding, unsigned k)
     return n_blocks * coding_head_halves(coding) + (k + n_codes - 1) / n_codes;
 }
 
-/* The keys of a block, or its values. */
-static inline size_t block_half_bytes(struct block_format format)
+static inline size_t block_value_bytes(struct block_format format)
 {
     return (size_t)format.dim * BLOCK_SLOTS * (format.half ? 2 : 4);
+}
+
+/* All that comes before the values. */
+static inline size_t block_key_bytes(struct block_format format)
+{
+    return format.rounded ? (size_t)((format.dim + 1) / 2 + 1) * LINE_BYTES
+                          : block_value_bytes(format);
+}
+
+/* Where a slot starts among rounded values. */
+static inline size_t block_value_index(struct block_format format, size_t slot)
+{
+    return slot / 2 * 2 * format.dim + slot % 2;
+}
+
+static inline size_t query_floats(struct block_format format)
+{
+    return format.rounded ? (format.dim + 1) / 2 + 1 : format.dim;
 }
 
 #endif

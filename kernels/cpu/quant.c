@@ -15,10 +15,6 @@ struct group {
     int8_t bytes[INT8_STYLE == INT8_SIGNS_APART ? 2 * QUANT_GROUP : QUANT_GROUP]; /* then signs */
 };
 
-struct dots {
-    int_vec at[MAX_TILE_ROWS][MAX_TILE_VECS];
-};
-
 /* As quant_group, for the group at the start of N values. Here and below, loops of constant
  * bounds are left for the compiler to make vectors of. */
 VEC_FN uint16_t round_group(int32_t out[QUANT_GROUP], const float *x, int n)
@@ -107,14 +103,6 @@ static void unpack(float *out, const char *pairs, int output, int n)
         memcpy(&scale, pairs + scale_offset(k), sizeof scale);
         out[k] = (float)(int8_t)(byte ^ WEIGHT_OFFSET) * exact_from_bf16(scale);
     }
-}
-
-VEC_FN int_vec splat_word(const void *from)
-{
-    int32_t word;
-
-    memcpy(&word, from, sizeof word);
-    return (int_vec){0} + word;
 }
 
 VEC_FN const struct group *group_of(const struct factors *in, size_t k, int row)
@@ -227,8 +215,9 @@ static void stream(const struct tile *tiles, int n_tiles)
     WITH_CONSTANT(n_tiles, MAX_STREAMS, stream_strips, tiles)
 }
 
-const struct quant_kernels OF_SET(quant) = {
+const struct quant_kernels OF_UNIT(quant) = {
     .matmul = {multiply, stream, QUANT_ROWS, QUANT_FREE_ROWS},
+    .group_depth = QUANT_GROUP,
     .group_bytes = sizeof(struct group),
     .quantize = quantize,
     .pack = pack,

@@ -14,6 +14,10 @@ struct sums {
     vec at[MAX_TILE_ROWS][MAX_TILE_VECS];
 };
 
+struct dots {
+    int_vec at[MAX_TILE_ROWS][MAX_TILE_VECS];
+};
+
 /* Calls FUNCTION with N, which is at most LIMIT, as a constant before the other arguments. */
 #define WITH_CONSTANT(n, limit, function, ...)                                                     \
     switch (n) {                                                                                   \
@@ -110,6 +114,13 @@ VEC_FN struct factors factors_of(const struct tile *tile, int n_rows)
     return factors;
 }
 
+VEC_FN void factors_skip(struct factors *factors, size_t n_bytes, int n_rows)
+{
+    UNROLLED
+    for (int r = 0; r < n_rows; r++)
+        factors->row[r] += n_bytes;
+}
+
 /* One link of every chain: each row takes its factor number K times the vectors Y. */
 VEC_FN void sums_link(struct sums *sums, const struct factors *factors, size_t k, const vec *y,
                       int n_rows, int n_vecs)
@@ -121,6 +132,38 @@ VEC_FN void sums_link(struct sums *sums, const struct factors *factors, size_t k
         UNROLLED
         for (int v = 0; v < n_vecs; v++)
             sums->at[r][v] = vec_fma(factor, y[v], sums->at[r][v]);
+    }
+}
+
+VEC_FN int_vec splat_word(const void *from)
+{
+    int32_t word;
+
+    memcpy(&word, from, sizeof word);
+    return (int_vec){0} + word;
+}
+
+VEC_FN void dots_clear(struct dots *dots, int n_rows, int n_vecs)
+{
+    UNROLLED
+    for (int r = 0; r < n_rows; r++) {
+        UNROLLED
+        for (int v = 0; v < n_vecs; v++)
+            dots->at[r][v] = (int_vec){0};
+    }
+}
+
+/* As sums_link, for pair number I of each row's 16-bit integers. */
+VEC_FN void dots_link_pairs(struct dots *dots, const struct factors *factors, size_t i,
+                            const int_vec *pairs, int n_rows, int n_vecs)
+{
+    UNROLLED
+    for (int r = 0; r < n_rows; r++) {
+        int_vec pair = splat_word(factors->row[r] + 4 * i);
+
+        UNROLLED
+        for (int v = 0; v < n_vecs; v++)
+            dots->at[r][v] = short_dot(dots->at[r][v], pairs[v], pair);
     }
 }
 

@@ -1,5 +1,6 @@
 /* The vectors that every kernel is written in. The build compiles each kernel once for each
- * instruction set, with KERNELS_AVX2, KERNELS_AVX512, KERNELS_NEON or none of them defined.
+ * instruction set, with KERNELS_AVX2, KERNELS_AVX512, KERNELS_NEON or none of them defined. It
+ * compiles the kernels that multiply integers once more with KERNELS_VNNI, where a set may have it.
  *
  * The types are the compiler's own vectors, so +, *, &, >> and the like work lane by lane, and a
  * cast keeps the bits. A vec_*.h adds what has no operator:
@@ -9,8 +10,8 @@
  *   vec_any_less(a, b)             whether a < b in some lane
  *   vec_load_f16, vec_store_f16    rounding to nearest, ties to even
  *   wide_multiply(a, b)            the whole product of the low 32 bits of each
- *   int_dot                        adds four products of bytes, as INT8_STYLE has them, to each
- * lane
+ *   int_dot                        adds to each lane four products of bytes, in the INT8_STYLE
+ *   short_dot                      adds to each lane two products of 16 bits
  *
  * and the tiles that fit its registers: TILE_ROWS by TILE_VECS sums in a matrix product, and
  * likewise QUANT_ROWS by QUANT_VECS, and ATTEND_ROWS by ATTEND_VECS. A strip is STRIP_VECS wide.
@@ -24,6 +25,12 @@
  * constants and the loops are unrolled. */
 #define VEC_FN static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32")
+
+/* Keeps an x86 compiler from regrouping a sum of integers, for which it would need more registers.
+ */
+#ifndef IN_REGISTER
+#define IN_REGISTER(x) __asm__("" : "+v"(x))
+#endif
 
 #if defined(KERNELS_AVX512)
 #define VEC_BYTES 64
@@ -68,12 +75,19 @@ enum {
     SLICE_BYTES = STRIP_VECS * VEC_BYTES
 };
 
+#ifdef KERNELS_VNNI
+#define OF_UNIT(name) WITH_VNNI(name)
+#else
+#define OF_UNIT(name) OF_SET(name)
+#endif
+
 /* What each source file adds to its set's table. */
 extern const struct matmul_kernels OF_SET(matmul)[STRIP_INT8];
-extern const struct quant_kernels OF_SET(quant);
+extern const struct quant_kernels OF_UNIT(quant), OF_UNIT(block);
 extern const struct code_kernels OF_SET(codes);
 extern const struct row_kernels OF_SET(rows);
 extern const struct attention_kernels OF_SET(attention);
+extern const struct chunk_kernels OF_UNIT(block_attention);
 extern const struct recurrence_kernels OF_SET(recurrence);
 extern const struct logit_kernels OF_SET(logits);
 extern const struct ceiling_kernels OF_SET(ceilings);

@@ -1,4 +1,4 @@
-/* AVX2 with FMA and F16C: 16 registers of 8 lanes. See vec.h. */
+/* AVX2 with FMA and F16C, and perhaps AVX-VNNI: 16 registers of 8 lanes. See vec.h. */
 #ifndef ALIGN_KERNELS_CPU_VEC_AVX2_H
 #define ALIGN_KERNELS_CPU_VEC_AVX2_H
 
@@ -6,7 +6,7 @@
 
 #define SET_NAME "avx2"
 #define OF_SET(name) name##_avx2
-#define INT8_STYLE INT8_SIGNS_APART
+#define WITH_VNNI(name) name##_avx2_vnni
 
 enum {
     STRIP_VECS = 4,
@@ -60,6 +60,22 @@ VEC_FN wide_vec wide_multiply(wide_vec a, wide_vec b)
     return (wide_vec)_mm256_mul_epu32((__m256i)a, (__m256i)b);
 }
 
+#ifdef KERNELS_VNNI
+#define INT8_STYLE INT8_OFFSET_WEIGHTS
+
+VEC_FN int_vec int_dot(int_vec sum, int_vec weights, int_vec values, int_vec signs)
+{
+    (void)signs;
+    return (int_vec)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)weights, (__m256i)values);
+}
+
+VEC_FN int_vec short_dot(int_vec sum, int_vec pairs, int_vec pair)
+{
+    return (int_vec)_mm256_dpwssd_avx_epi32((__m256i)sum, (__m256i)pairs, (__m256i)pair);
+}
+#else
+#define INT8_STYLE INT8_SIGNS_APART
+
 /* Flipping a weight's bits negates it, less one, on a unit that is not busy multiplying. No
  * magnitude passes 127, so a pair of products cannot saturate. */
 VEC_FN int_vec int_dot(int_vec sum, int_vec weights, int_vec values, int_vec signs)
@@ -68,5 +84,13 @@ VEC_FN int_vec int_dot(int_vec sum, int_vec weights, int_vec values, int_vec sig
 
     return sum + (int_vec)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
+
+VEC_FN int_vec short_dot(int_vec sum, int_vec pairs, int_vec pair)
+{
+    sum += (int_vec)_mm256_madd_epi16((__m256i)pairs, (__m256i)pair);
+    IN_REGISTER(sum);
+    return sum;
+}
+#endif
 
 #endif

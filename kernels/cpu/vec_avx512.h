@@ -1,4 +1,4 @@
-/* AVX-512 F, BW, DQ and VL, and for int_dot VNNI: 32 registers of 16 lanes. See vec.h. */
+/* AVX-512 F, BW, DQ and VL, and perhaps VNNI: 32 registers of 16 lanes. See vec.h. */
 #ifndef ALIGN_KERNELS_CPU_VEC_AVX512_H
 #define ALIGN_KERNELS_CPU_VEC_AVX512_H
 
@@ -8,7 +8,7 @@
 
 #define SET_NAME "avx512"
 #define OF_SET(name) name##_avx512
-#define INT8_STYLE INT8_OFFSET_WEIGHTS
+#define WITH_VNNI(name) name##_avx512_vnni
 
 enum {
     STRIP_VECS = 3,
@@ -62,10 +62,36 @@ VEC_FN wide_vec wide_multiply(wide_vec a, wide_vec b)
     return (wide_vec)_mm512_mul_epu32((__m512i)a, (__m512i)b);
 }
 
+#ifdef KERNELS_VNNI
+#define INT8_STYLE INT8_OFFSET_WEIGHTS
+
 VEC_FN int_vec int_dot(int_vec sum, int_vec weights, int_vec values, int_vec signs)
 {
     (void)signs;
     return (int_vec)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)weights, (__m512i)values);
 }
+
+VEC_FN int_vec short_dot(int_vec sum, int_vec pairs, int_vec pair)
+{
+    return (int_vec)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)pairs, (__m512i)pair);
+}
+#else
+#define INT8_STYLE INT8_SIGNS_APART
+
+/* As in vec_avx2.h. */
+VEC_FN int_vec int_dot(int_vec sum, int_vec weights, int_vec values, int_vec signs)
+{
+    __m512i pairs = _mm512_maddubs_epi16((__m512i)values, (__m512i)(weights ^ signs));
+
+    return sum + (int_vec)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
+}
+
+VEC_FN int_vec short_dot(int_vec sum, int_vec pairs, int_vec pair)
+{
+    sum += (int_vec)_mm512_madd_epi16((__m512i)pairs, (__m512i)pair);
+    IN_REGISTER(sum);
+    return sum;
+}
+#endif
 
 #endif

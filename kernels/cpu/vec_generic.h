@@ -113,4 +113,14 @@ VEC_FN int_vec int_dot(int_vec sum, int_vec weights, int_vec values, int_vec sig
     return sum + ((int_vec)((bit_vec)pairs << 16) >> 16) + (pairs >> 16);
 }
 
+/* Not every processor multiplies words, and floats hold these products and their sum exactly. */
+VEC_FN int_vec short_dot(int_vec sum, int_vec pairs, int_vec pair)
+{
+    vec low = __builtin_convertvector((int_vec)((bit_vec)pairs << 16) >> 16, vec) *
+              __builtin_convertvector((int_vec)((bit_vec)pair << 16) >> 16, vec);
+    vec high = __builtin_convertvector(pairs >> 16, vec) * __builtin_convertvector(pair >> 16, vec);
+
+    return sum + __builtin_convertvector(low + high, int_vec);
+}
+
 #endif

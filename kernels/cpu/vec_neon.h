@@ -66,4 +66,14 @@ VEC_FN int_vec int_dot(int_vec sum, int_vec weights, int_vec values, int_vec sig
     return (int_vec)vdotq_s32((int32x4_t)sum, (int8x16_t)weights, (int8x16_t)values);
 }
 
+/* The rows of a tile share the sorting of PAIRS into firsts and seconds. */
+VEC_FN int_vec short_dot(int_vec sum, int_vec pairs, int_vec pair)
+{
+    const uint8x16_t order = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    int16x8_t sorted = (int16x8_t)vqtbl1q_u8((uint8x16_t)pairs, order);
+    int32x4_t firsts = vmlal_laneq_s16((int32x4_t)sum, vget_low_s16(sorted), (int16x8_t)pair, 0);
+
+    return (int_vec)vmlal_high_laneq_s16(firsts, sorted, (int16x8_t)pair, 1);
+}
+
 #endif

@@ -38,7 +38,7 @@ struct attending {
 /* In a thread's scratch. */
 struct desk {
     char *running, *fresh; /* partials [query] */
-    float *queries;        /* [query][dim] */
+    float *queries;        /* [query][query_floats] */
 };
 
 static size_t partial_bytes_of(const struct cache *cache)
@@ -78,10 +78,11 @@ static struct desk desk_of(const struct attending *job, int thread)
 
 static void gather_queries(float *out, const struct attending *job, const struct bundle *bundle)
 {
-    size_t dim = job->cache->format.dim;
+    const struct chunk_kernels *kernels = chunk_kernels_of(job->machine, job->cache);
+    struct block_format format = job->cache->format;
 
-    for (int i = 0; i < bundle->n_queries; i++)
-        memcpy(out + i * dim, head_of(job, bundle, i, job->op->in), dim * sizeof *out);
+    for (int i = 0; i < bundle->n_queries; i++, out += query_floats(format))
+        kernels->prepare(out, head_of(job, bundle, i, job->op->in), format.dim);
 }
 
 static int slot_in_chunk(int position, int chunk)
@@ -129,7 +130,7 @@ static struct visible list_next_blocks(const char *out[CHUNK_BLOCKS], const stru
 static void attend_chunk(char *partials, const struct attending *job, const struct bundle *bundle,
                          const float *queries, int chunk)
 {
-    const struct attention_kernels *kernels = job->machine->kernels->attention;
+    const struct chunk_kernels *kernels = chunk_kernels_of(job->machine, job->cache);
     int n_tiles = (int)size_ceil_div(bundle->n_queries, kernels->tile_queries);
     const char *blocks[CHUNK_BLOCKS];
     const char *ahead[CHUNK_BLOCKS];
@@ -148,7 +149,7 @@ static void attend_chunk(char *partials, const struct attending *job, const stru
     list_blocks(blocks, job, bundle, chunk);
     for (int t = 0, first = 0; t < n_tiles; t++, first += tile.n_queries) {
         tile.n_queries = even_cut(bundle->n_queries, n_tiles, t + 1) - first;
-        tile.queries = queries + (size_t)first * tile.format.dim;
+        tile.queries = queries + first * query_floats(tile.format);
         tile.partials = (char *)partial_at(job, partials, first);
         tile.cold = t == 0;
         tile.n_ahead = t == n_tiles - 1 ? next.end - next.first : 0;
@@ -314,6 +315,7 @@ struct scratch_need need_of_attend(const struct machine *machine, const struct o
     return (struct scratch_need){
         .shared = SPLIT_PARTIALS * (partial_bytes + sizeof(struct visit)) +
                   n_bundles * sizeof(struct bundle),
-        .thread = BUNDLE_QUERIES * (2 * partial_bytes + cache->format.dim * sizeof(float)),
+        .thread =
+            BUNDLE_QUERIES * (2 * partial_bytes + query_floats(cache->format) * sizeof(float)),
     };
 }

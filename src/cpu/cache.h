@@ -4,8 +4,7 @@
 
 #include "cpu/region.h"
 #include "kernels/cpu/kernels.h"
-#include "plan/batch.h"
-#include "plan/plan.h"
+#include "plan/backend.h"
 
 _Static_assert((int)PAGE_TOKENS == (int)BLOCK_SLOTS, "a page is one block for each head");
 
@@ -29,10 +28,13 @@ struct cache {
     int n_kv_heads, window;
 };
 
+/* Fails for heads that are too wide. */
+int cache_check(const struct plan *plan, const struct backend_options *options, struct error *err);
+
 /* Returns the plan's caches, for the caller to free. POOLS start out zeroed; the second takes the
  * caches with a window. */
 struct cache *cache_lay_out(struct page_pool pools[2], const struct plan *plan,
-                            enum dtype kv_dtype);
+                            const struct backend_options *options);
 
 int cache_reserve(struct page_pool *pool, int n_pages, struct error *err);
 

@@ -26,8 +26,8 @@ static int load_weights(struct machine *machine, struct error *err)
     machine->fused = xcalloc(plan->n_ops + 1, sizeof *machine->fused);
     fuse_plan(machine->fused, uses, plan);
 
-    int result = weights_load(&machine->weights, plan, machine->kernels, machine->options.int8,
-                              uses, machine->pool, err);
+    int result = weights_load(&machine->weights, plan, machine->kernels, &machine->options, uses,
+                              machine->pool, err);
 
     free(uses);
     return result;
@@ -41,11 +41,11 @@ static int cpu_load(struct backend *backend, const struct plan *plan,
 
     machine->plan = plan;
     machine->limits = *limits;
-    if (load_weights(machine, err) < 0)
+    if (cache_check(plan, options, err) < 0 || load_weights(machine, err) < 0)
         return -1;
     backend->info.free_rows = options->int8 ? machine->kernels->quant->matmul.free_rows
                                             : machine->kernels->matmul[STRIP_BF16].free_rows;
-    machine->caches = cache_lay_out(machine->pages, plan, options->kv_dtype);
+    machine->caches = cache_lay_out(machine->pages, plan, options);
     backend_size_cache(&backend->info, plan, options->kv_dtype);
     return step_prepare(machine, err);
 }
@@ -123,19 +123,21 @@ static void describe(struct backend_info *info, const struct machine *machine)
     *info = (struct backend_info){
         .device = "cpu",
         .kind = "cpu",
-        .numerics = "exact-1",
+        .head_step_bytes = backend_rounds_attention(&machine->options) ? 2 * sizeof(uint16_t) : 0,
         .attention = machine->options.reference_attention ? "reference" : "paged",
         .n_threads = machine->n_threads,
         .host_memory = true,
         .max_in_flight = 1,
     };
+    snprintf(info->numerics, sizeof info->numerics, "%s",
+             machine->options.numerics == NUMERICS_BLOCK ? "block-1" : "exact-1");
     snprintf(info->kernels, sizeof info->kernels, "%s", machine->kernels->name);
 }
 
 int cpu_open_with(struct backend **out, const struct backend_options *options,
                   const struct cpu_kernels *kernels, struct error *err)
 {
-    if (options->numerics != NUMERICS_EXACT)
+    if (options->numerics == NUMERICS_TENSOR)
         return error_set(err, STATUS_UNAVAILABLE,
                          "tensor numerics need a GPU; on a CPU use --numerics exact");
 

@@ -134,6 +134,13 @@ static inline void *scratch_of(const struct machine *machine, int thread)
     return machine->thread_scratch + thread * machine->thread_scratch_bytes;
 }
 
+static inline const struct chunk_kernels *chunk_kernels_of(const struct machine *machine,
+                                                           const struct cache *cache)
+{
+    return cache->format.rounded ? machine->kernels->block_attention
+                                 : &machine->kernels->attention->chunk;
+}
+
 /* Where the gates start in a row of an attention layer's `in`. */
 static inline size_t first_gate(const struct op_attention *attention, const struct cache *cache)
 {

@@ -20,10 +20,18 @@ struct workshop {
     size_t n_bytes;
 };
 
+/* NULL if the inputs of OP stay floats. */
+static const struct quant_kernels *quant_of(const struct machine *machine, const struct op *op)
+{
+    return strip_quant(machine->kernels, machine->weights.matrices[op->matmul.matrix].format);
+}
+
 static size_t quantized_row_bytes(const struct machine *machine, const struct op *op)
 {
-    return size_ceil_div(machine->plan->buffers[op->in].width, QUANT_GROUP) *
-           machine->kernels->quant->group_bytes;
+    const struct quant_kernels *quant = quant_of(machine, op);
+    size_t width = machine->plan->buffers[op->in].width;
+
+    return quant ? size_ceil_div(width, quant->group_depth) * quant->group_bytes : 0;
 }
 
 /* SCRATCH may be NULL, for the size alone. */
@@ -31,11 +39,11 @@ static struct workshop workshop_at(char *scratch, const struct machine *machine,
                                    const struct op *op)
 {
     const struct packed *matrix = &machine->weights.matrices[op->matmul.matrix];
-    size_t n_quantized = matrix->format == STRIP_INT8 ? max_rows_in(machine, op->in) : 0;
     size_t n_slots = op->kind == OP_EXPERTS ? max_rows_in(machine, op->out) : 0;
     struct workshop shop = {0};
 
-    shop.quantized = carve(scratch, &shop.n_bytes, n_quantized, quantized_row_bytes(machine, op));
+    shop.quantized = carve(scratch, &shop.n_bytes, max_rows_in(machine, op->in),
+                           quantized_row_bytes(machine, op));
     shop.products.list = carve(scratch, &shop.n_bytes, matrix->n_experts, sizeof(struct product));
     shop.products.ends = carve(scratch, &shop.n_bytes, matrix->n_experts, sizeof(int32_t));
     shop.group_ends = carve(scratch, &shop.n_bytes, matrix->n_experts, sizeof(int32_t));
@@ -50,8 +58,8 @@ static void quantize_row(const struct machine *machine, const struct op *op, int
     char *out = machine->shared_scratch + row * quantized_row_bytes(machine, op);
 
     (void)thread;
-    machine->kernels->quant->quantize(out, row_of(machine, op->in, row),
-                                      machine->buffers[op->in].width);
+    quant_of(machine, op)
+        ->quantize(out, row_of(machine, op->in, row), machine->buffers[op->in].width);
 }
 
 static struct term term_of(const struct machine *machine, const struct op *op)
@@ -63,18 +71,21 @@ static struct term term_of(const struct machine *machine, const struct op *op)
         .has_slots = in->n_slots > 1,
     };
     enum strip_format format = term.matrix->format;
+    const struct quant_kernels *quant = quant_of(machine, op);
 
-    if (format == STRIP_INT8) {
+    if (quant) {
         for_each_row(machine, op, n_rows_in(machine, op->in), in->width, quantize_row);
-        term.kernels = &machine->kernels->quant->matmul;
+        term.kernels = &quant->matmul;
         term.in = machine->shared_scratch;
         term.in_stride_bytes = quantized_row_bytes(machine, op);
-        term.group_bytes = machine->kernels->quant->group_bytes;
+        term.group_depth = quant->group_depth;
+        term.group_bytes = quant->group_bytes;
     } else {
         term.kernels = &machine->kernels->matmul[strip_has_codes(format) ? STRIP_F32 : format];
         term.in = (const char *)in->values;
         term.in_stride_bytes = in->stride * sizeof(float);
-        term.group_bytes = QUANT_GROUP * sizeof(float);
+        term.group_depth = 1;
+        term.group_bytes = sizeof(float);
     }
     return term;
 }

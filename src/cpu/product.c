@@ -80,7 +80,7 @@ static inline void set_term(struct tile *tile, const struct product *product,
     tile->n_rows = pass->rows[1] - pass->rows[0];
     tile->depth = range.end - range.first;
     tile->n_outputs = (int)size_min(matrix->width, packed_outputs_left(matrix, pass->strip));
-    tile->in = term->in + range.first * term->group_bytes / QUANT_GROUP;
+    tile->in = term->in + range.first / term->group_depth * term->group_bytes;
     tile->in_stride_bytes = term->in_stride_bytes;
     tile->in_rows = (term->has_slots ? product->slots : product->tokens) + pass->rows[0];
     tile->weights = weights_at(product, matrix, pass->strip, range.first);
@@ -372,7 +372,7 @@ static int stretch_of(const struct product *product, size_t in_bytes)
         return matrix->n_in;
     if (strip_has_codes(matrix->format))
         return WIDENED_DEPTH;
-    return (int)size_round_up(size_ceil_div(matrix->n_in, n_stretches), PAIR_DEPTH);
+    return (int)size_round_up(size_ceil_div(matrix->n_in, n_stretches), strip_unit(matrix->format));
 }
 
 int product_cut(struct product *product, int n_threads)
@@ -385,7 +385,7 @@ int product_cut(struct product *product, int n_threads)
 
     size_t block_rows = size_ceil_div(product->n_rows, product->n_blocks);
     size_t in_bytes =
-        block_rows * size_ceil_div(base->matrix->n_in, QUANT_GROUP) * base->group_bytes;
+        block_rows * size_ceil_div(base->matrix->n_in, base->group_depth) * base->group_bytes;
 
     product->stretch = stretch_of(product, in_bytes);
     product->n_columns = count_columns(product, n_threads, block_rows, in_bytes <= INPUT_BYTES);

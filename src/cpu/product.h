@@ -12,7 +12,8 @@ struct term {
     const struct matmul_kernels *kernels;
     const char *in;
     size_t in_stride_bytes;
-    size_t group_bytes; /* of QUANT_GROUP inputs */
+    int group_depth;
+    size_t group_bytes; /* of that many inputs */
     bool has_slots;
 };
 

@@ -64,9 +64,9 @@ static void store_row(const struct machine *machine, const struct op *op, int ro
         return;
     prepare_heads(keys, cache->n_kv_heads, attention->key_norm, machine, attention, row);
     for (int head = 0; head < cache->n_kv_heads; head++)
-        machine->kernels->attention->store(cache_block(cache, page, head), cache->format,
-                                           place->position % PAGE_TOKENS, keys + head * dim,
-                                           keys + (cache->n_kv_heads + head) * dim);
+        chunk_kernels_of(machine, cache)
+            ->store(cache_block(cache, page, head), cache->format, place->position % PAGE_TOKENS,
+                    keys + head * dim, keys + (cache->n_kv_heads + head) * dim);
 }
 
 void run_store(const struct machine *machine, const struct op *op)

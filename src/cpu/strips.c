@@ -7,23 +7,26 @@
 static const enum strip_format float_formats[] = {
     [DTYPE_F32] = STRIP_F32, [DTYPE_F16] = STRIP_F16, [DTYPE_BF16] = STRIP_BF16};
 
-static enum strip_format format_of(const struct matrix *matrix, bool int8)
+static enum strip_format format_of(const struct matrix *matrix,
+                                   const struct backend_options *options)
 {
     static const enum strip_format formats[N_CODES] = {[CODE_E4M3] = STRIP_E4M3,
                                                        [CODE_E2M1] = STRIP_E2M1,
                                                        [CODE_U8] = STRIP_U8,
                                                        [CODE_U4] = STRIP_U4};
 
-    if (int8 && !matrix->precise)
+    if (backend_rounds_matrix(options, matrix))
+        return STRIP_BLOCK;
+    if (options->int8 && !matrix->precise)
         return STRIP_INT8;
     return matrix->code == CODE_NONE ? float_formats[matrix->dtype] : formats[matrix->code];
 }
 
 struct packed strips_lay_out(const struct matrix *matrix, struct matrix_use use, int width,
-                             bool int8)
+                             const struct backend_options *options)
 {
     struct packed packed = {
-        .format = format_of(matrix, int8),
+        .format = format_of(matrix, options),
         .n_experts = use.n_experts > 0 ? use.n_experts : 1,
         .n_in = matrix->n_in,
         .width = width,
@@ -61,19 +64,19 @@ static inline void interleave(char *strip, const char *rows, size_t width, size_
 
 /* A stretch at a time, so that the slices stay in the cache until all outputs have filled them. */
 static void quantize_strip(char *strip, const char *rows, const struct matrix *matrix,
-                           const struct cpu_kernels *kernels)
+                           const struct packed *packed, const struct quant_kernels *quant)
 {
-    float values[4 * PAIR_DEPTH];
+    float values[2 * BLOCK_DEPTH];
     size_t n_in = matrix->n_in;
 
     for (size_t k = 0; k < n_in; k += ARRAY_SIZE(values)) {
         size_t n = size_min(ARRAY_SIZE(values), n_in - k);
-        char *pairs = strip + strip_slices(STRIP_INT8, k) * 4 * kernels->strip_outputs;
+        char *slices = strip + packed_bytes_to(packed, (int)k);
 
-        for (int row = 0; row < kernels->strip_outputs; row++) {
+        for (int row = 0; row < packed->width; row++) {
             dtype_widen(values, rows + (row * n_in + k) * dtype_bytes(matrix->dtype), matrix->dtype,
                         n);
-            kernels->quant->pack(pairs, row, values, (int)n);
+            quant->pack(slices, row, values, (int)n);
         }
     }
 }
@@ -109,9 +112,10 @@ static void pack_floats(const struct filling *filling, int strip, const char *ro
     const struct packed *packed = filling->packed;
     size_t row_bytes = packed->n_in * dtype_bytes(filling->matrix->dtype);
     char *out = packed_strip(packed, filling->expert, strip);
+    const struct quant_kernels *quant = strip_quant(filling->kernels, packed->format);
 
-    if (packed->format == STRIP_INT8)
-        quantize_strip(out, rows, filling->matrix, filling->kernels);
+    if (quant)
+        quantize_strip(out, rows, filling->matrix, packed, quant);
     else if (packed->format == STRIP_F16)
         interleave(out, rows, packed->width, row_bytes, row_bytes, 2);
     else
@@ -225,9 +229,10 @@ void strips_read_row(float *out, const struct packed *packed, const struct cpu_k
     size_t output = row % width;
     const void *strip = packed_strip(packed, 0, row / packed->width);
     const uint16_t *halves = strip;
+    const struct quant_kernels *quant = strip_quant(kernels, packed->format);
 
-    if (packed->format == STRIP_INT8) {
-        kernels->quant->unpack(out, strip, (int)output, packed->n_in);
+    if (quant) {
+        quant->unpack(out, strip, (int)output, packed->n_in);
         return;
     }
     for (size_t k = 0; k < (size_t)packed->n_in; k++) {

@@ -3,7 +3,7 @@
 #define ALIGN_CPU_STRIPS_H
 
 #include "kernels/cpu/kernels.h"
-#include "plan/matrix.h"
+#include "plan/backend.h"
 
 /* What the operations ask of a matrix's layout. */
 struct matrix_use {
@@ -32,7 +32,7 @@ struct packed {
 
 /* All but `strips`. The caller frees `ranges`. */
 struct packed strips_lay_out(const struct matrix *matrix, struct matrix_use use, int width,
-                             bool int8);
+                             const struct backend_options *options);
 
 /* Reads and packs N_STRIPS of one expert, from FIRST on. Both are multiples of packed_unit. */
 int strips_fill(const struct packed *packed, const struct matrix *matrix,

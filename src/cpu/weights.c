@@ -101,7 +101,8 @@ static void copy_vectors(struct weights *weights, const struct plan *plan)
 }
 
 int weights_load(struct weights *out, const struct plan *plan, const struct cpu_kernels *kernels,
-                 bool int8, const struct matrix_use *uses, struct pool *pool, struct error *err)
+                 const struct backend_options *options, const struct matrix_use *uses,
+                 struct pool *pool, struct error *err)
 {
     atomic_bool failed = false;
     struct loading loading = {plan, out, NULL, &failed, err};
@@ -112,7 +113,7 @@ int weights_load(struct weights *out, const struct plan *plan, const struct cpu_
     out->matrices = xcalloc(plan->n_matrices, sizeof *out->matrices);
     for (int i = 0; i < plan->n_matrices; i++)
         out->matrices[i] =
-            strips_lay_out(&plan->matrices[i], uses[i], kernels->strip_outputs, int8);
+            strips_lay_out(&plan->matrices[i], uses[i], kernels->strip_outputs, options);
     if (place_matrices(out, err) < 0)
         return -1;
 

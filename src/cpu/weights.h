@@ -15,10 +15,11 @@ struct weights {
     int n_matrices, n_vectors;
 };
 
-/* Reads on all of the pool's threads. Without INT8 each matrix keeps its own dtype, or its
- * codes. USES has an entry for each matrix. */
+/* Reads on all of the pool's threads. A matrix that the options do not round keeps its own
+ * dtype, or its codes. USES has an entry for each matrix. */
 int weights_load(struct weights *out, const struct plan *plan, const struct cpu_kernels *kernels,
-                 bool int8, const struct matrix_use *uses, struct pool *pool, struct error *err);
+                 const struct backend_options *options, const struct matrix_use *uses,
+                 struct pool *pool, struct error *err);
 
 /* Accepts zeroed weights, and those that failed to load. */
 void weights_release(struct weights *weights);

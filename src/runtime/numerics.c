@@ -5,6 +5,7 @@
 const struct numerics_info numerics_table[N_NUMERICS] = {
     [NUMERICS_EXACT] = {"exact", .runs_on_cpu = true, .is_cpu_default = true},
     [NUMERICS_TENSOR] = {"tensor", .is_gpu_default = true},
+    [NUMERICS_BLOCK] = {"block", .runs_on_cpu = true},
 };
 
 enum numerics numerics_default(bool on_gpu)

@@ -5,7 +5,7 @@
 #include "plan/backend.h"
 
 enum {
-    N_NUMERICS = NUMERICS_TENSOR + 1
+    N_NUMERICS = NUMERICS_BLOCK + 1
 };
 
 struct numerics_info {

@@ -36,13 +36,18 @@ static struct subjects subjects_for(int round, bool int8)
     return subjects;
 }
 
+/* Under both numerics. */
 static void assert_model_agrees(const struct model_trial *trial, int round)
 {
     struct subjects subjects = subjects_for(round, trial->int8);
+    struct model_trial both = *trial;
     struct error err;
 
-    if (trial_run_model(trial, subjects.list, subjects.n, &err) < 0)
-        fail_msg("%s", err.message);
+    for (int block = 0; block < 2; block++) {
+        both.block = block;
+        if (trial_run_model(&both, subjects.list, subjects.n, &err) < 0)
+            fail_msg("%s: %s", block ? "block" : "exact", err.message);
+    }
 }
 
 static struct model_trial trial_of_preset(const char *name, int n_layers, int n_tokens)
