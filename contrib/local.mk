@@ -15,6 +15,9 @@ dist-hook:
 noinst_PROGRAMS += random-checkpoint
 random_checkpoint_SOURCES = contrib/random-checkpoint.c
 random_checkpoint_LDADD = $(ALIGN_LIBS)
+noinst_PROGRAMS += divergence
+divergence_SOURCES = contrib/divergence.c
+divergence_LDADD = $(ALIGN_LIBS)
 
 if HAVE_CUDA
 lint_cuda = yes

@@ -9,7 +9,7 @@ bats_require_minimum_version 1.5.0
 export ALIGN_SRCDIR ALIGN_BUILDDIR PATH="$ALIGN_BUILDDIR:$PATH"
 
 # No test may read the user's settings, or touch their gate records or lock.
-unset ALIGN_CHECKPOINT ALIGN_OUT_ROOT SOURCE_DATE_EPOCH
+unset ALIGN_CHECKPOINT ALIGN_NUMERICS ALIGN_OUT_ROOT SOURCE_DATE_EPOCH
 export ALIGN_GATE_DIR="${BATS_TEST_TMPDIR:-$BATS_FILE_TMPDIR}/gates"
 export ALIGN_LOCK_FILE="${BATS_TEST_TMPDIR:-$BATS_FILE_TMPDIR}/heavy.lock"
 

@@ -68,8 +68,8 @@ static const struct option_row table[] = {
     /* These reach the job through the name of its numerics. */
     {.help = "Numerics:", .group = HELP_NUMERICS},
     {"numerics", OPTION_ACTION, NO_FIELD, NULL,
-     "The arithmetic (default: exact on a CPU, tensor on a GPU)", .choices = numerics_names,
-     .act = choose_numerics},
+     "The arithmetic (default: $ALIGN_NUMERICS, else exact on a CPU and tensor on a GPU)",
+     .choices = numerics_names, .act = choose_numerics},
     {"kv_dtype", OPTION_CHOICE, FIELD(opt_device, wide_kv), NULL, "How keys and values are stored",
      CHOICES("f16", "f32")},
     {"quantize", OPTION_CHOICE, BACKEND(int8), NULL, "Shrink the weights while loading",
@@ -82,10 +82,21 @@ static const struct option_row table[] = {
 
 FLAGS_FROM(options, table, ARRAY_SIZE(table));
 
+static void read_default_numerics(struct device_options *device)
+{
+    const char *name = cli_getenv("ALIGN_NUMERICS");
+
+    if (!name || device->numerics_given)
+        return;
+    device->backend.numerics = (enum numerics)cli_choice("ALIGN_NUMERICS", name, numerics_names);
+    device->has_default_numerics = true;
+}
+
 static void finish(struct opt_device *input)
 {
     if (input->device.backend.kernels && input->device.kind == DEVICE_CUDA)
         cli_usage_error("--kernels chooses CPU kernels, so it cannot go with --device cuda");
+    read_default_numerics(&input->device);
     input->device.backend.kv_dtype = input->wide_kv ? DTYPE_F32 : DTYPE_F16;
 }
 

@@ -13,7 +13,7 @@ const char *device_resolve(struct device_options *options)
 
     if (options->kind == DEVICE_AUTO)
         options->kind = is_open_choice && cuda_is_present() ? DEVICE_CUDA : DEVICE_CPU;
-    if (!options->numerics_given)
+    if (!options->numerics_given && !options->has_default_numerics)
         options->backend.numerics = numerics_default(options->kind == DEVICE_CUDA);
     if (is_open_choice && cuda_is_left_out())
         return "this host has an NVIDIA driver, but align was built without CUDA and runs on the "

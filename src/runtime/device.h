@@ -12,7 +12,8 @@ enum device_kind {
 
 struct device_options {
     enum device_kind kind;
-    bool numerics_given;            /* else it is exact on a CPU and tensor on a GPU */
+    bool numerics_given;            /* else a receipt that is replayed decides */
+    bool has_default_numerics;      /* else the default is exact on a CPU and tensor on a GPU */
     struct backend_options backend; /* what it asks for; its kv_dtype must be set */
 };
 
