@@ -7,18 +7,25 @@
  * ordered by x, then by id.
  *
  * Picking:
- *   1. sample_penalize, or -INFINITY for a banned or masked id. At temperature 0 the largest wins.
+ *   1. sample_adjust, or -INFINITY for a banned or masked id. At temperature 0 the largest wins.
  *   2. z = sample_temper(x), whose maximum is 0.
- *   3. top-k keeps each z that fewer than k others exceed.
- *   4. top-p keeps each z for which the sample_mass of the larger ones sums to less than the
- *      sample_mass_limit of what top-k kept.
- *   5. min-p keeps each z with exact_exp(z) >= min_p.
- *   6. Of what is kept, the largest z + noise_gumbel wins.
- * Equal values pass or fail a filter together, and a tie for the win goes to the lowest id.
+ *   3. top-n-sigma keeps each z from sample_least_by_sigmas up.
+ *   4. top-k keeps each z that fewer than k others exceed.
+ *   5. tail-free is a top-k, with the k of sample_count_before_tail.
+ *   6. top-p keeps each z for which the sample_mass of the larger ones sums to less than the
+ *      sample_mass_limit of all.
+ *   7. min-p keeps each z with exact_exp(z) >= min_p.
+ *   8. typical-p is a top-p with "nearer to the mean" for "larger"; the mean is the sum of
+ *      SAMPLE_WEIGHTED over S. Then the largest z that it keeps is taken from all.
+ *   9. mirostat 1 is a top-k, with the k of sample_count_by_zipf; mirostat 2 keeps each z from
+ *      sample_least_by_surprise up.
+ *  10. Of what is kept, the largest z + noise_gumbel wins, and sample_next_mu follows.
+ * A filter sees only what those before it kept. Equal values pass or fail it together, and a tie
+ * for the win goes to the lowest id.
  *
  * Processed log-probabilities, and their top list, are worked out like the raw ones from another
  * row. At temperature 0 that is x after step 1. Otherwise it is z, with -INFINITY for what steps 3
- * to 5 do not keep. An id that cannot be picked so has the log-probability -INFINITY. */
+ * to 9 do not keep. An id that cannot be picked so has the log-probability -INFINITY. */
 #ifndef ALIGN_KERNELS_SAMPLE_H
 #define ALIGN_KERNELS_SAMPLE_H
 
@@ -46,10 +53,14 @@ EXACT_FN float sample_clamp(float x)
     return x < -FLT_MAX ? -FLT_MAX : x;
 }
 
-/* For an id seen in the prompt or the output, N_OUTPUT times in the latter. */
-EXACT_FN float sample_penalize(float x, int32_t n_output, float repetition, float presence,
-                               float frequency)
+/* N_OUTPUT is how often the output has the id, or negative if the prompt does not have it either.
+ */
+EXACT_FN float sample_adjust(float x, float bias, int32_t n_output, float repetition,
+                             float presence, float frequency)
 {
+    x = bias != 0.0F ? sample_clamp(x + bias) : x;
+    if (n_output < 0)
+        return x;
     x = sample_clamp(x < 0.0F ? x * repetition : x / repetition);
     return n_output > 0 ? sample_clamp(x - fmaf(frequency, (float)n_output, presence)) : x;
 }
@@ -72,6 +83,97 @@ EXACT_FN uint64_t sample_mass_limit(uint64_t total_mass, float top_p)
     uint64_t limit = (uint64_t)ceil((double)total_mass * (double)top_p);
 
     return limit > 0 ? limit : 1;
+}
+
+/* What is summed over a row of z, in the order of S. */
+enum sample_term {
+    SAMPLE_ONE,
+    SAMPLE_VALUE,
+    SAMPLE_SQUARE, /* of the distance from a mean */
+    SAMPLE_WEIGHTED,
+};
+
+EXACT_FN float sample_term_of(enum sample_term term, float z, float mean)
+{
+    if (z == -INFINITY)
+        return 0.0F;
+    if (term == SAMPLE_ONE || term == SAMPLE_VALUE)
+        return term == SAMPLE_ONE ? 1.0F : z;
+    return term == SAMPLE_SQUARE ? (z - mean) * (z - mean) : exact_exp(z) * z;
+}
+
+EXACT_FN float sample_least_by_sigmas(float squares, float count, float n_sigmas)
+{
+    return -(n_sigmas * sqrtf(squares / count));
+}
+
+enum {
+    SAMPLE_TAIL_RANKS = 4096, /* the best z that tail-free looks at, so that no row is sorted */
+    SAMPLE_ZIPF_RANKS = 100,  /* those from which mirostat 1 estimates Zipf's exponent */
+};
+
+/* The size of the second difference at rank I. */
+EXACT_FN uint64_t sample_bend(const uint32_t *masses, int i)
+{
+    int64_t bend = (int64_t)masses[i] - 2 * (int64_t)masses[i + 1] + masses[i + 2];
+
+    return (uint64_t)(bend < 0 ? -bend : bend);
+}
+
+/* How many tail-free keeps, from the MASSES of the N best, largest first. */
+EXACT_FN int sample_count_before_tail(const uint32_t *masses, int n, float share)
+{
+    uint64_t total = 0;
+    uint64_t sum = 0;
+
+    for (int i = 0; i + 2 < n; i++)
+        total += sample_bend(masses, i);
+
+    uint64_t limit = (uint64_t)((double)total * (double)share);
+
+    for (int i = 0; i + 2 < n; i++) {
+        sum += sample_bend(masses, i);
+        if (i > 0 && sum > limit)
+            return i;
+    }
+    return n;
+}
+
+/* Mirostat 1's k, from the N best Z, largest first: (e 2^mu / (1 - n_vocab^-e))^(1 / s), where s
+ * is the exponent that fits them best and e is s - 1. */
+EXACT_FN int sample_count_by_zipf(const float *z, int n, int n_vocab, float mu)
+{
+    float products = 0.0F;
+    float squares = 0.0F;
+
+    for (int i = 0; i + 1 < n; i++) {
+        float t = exact_log((float)(i + 2) / (float)(i + 1));
+
+        products = fmaf(t, z[i] - z[i + 1], products);
+        squares = fmaf(t, t, squares);
+    }
+    if (products == 0.0F)
+        return n_vocab;
+
+    float s = fminf(products / squares, 0x1p100F);
+    float log_vocab = exact_log((float)n_vocab);
+    float u = (s - 1.0F) * log_vocab;
+    float ratio = fabsf(u) < 0x1p-6F ? fmaf(u, 0.5F, 1.0F) : u / (1.0F - exact_exp(-u));
+    float log_k = fmaf(mu, EXACT_LN2_HI, exact_log(ratio / log_vocab)) / s;
+
+    return log_k < log_vocab ? (int)exact_exp(fmaxf(log_k, 0.0F)) : n_vocab;
+}
+
+/* The z whose surprise is MU bits; but the best token is always kept. */
+EXACT_FN float sample_least_by_surprise(float partition, float mu)
+{
+    return fminf(fmaf(-mu, EXACT_LN2_HI, exact_log(partition)), 0.0F);
+}
+
+/* LOGPROB is the winner's among what was kept. */
+EXACT_FN float sample_next_mu(float mu, float logprob, float tau, float eta)
+{
+    return fmaf(eta, fmaf(logprob, EXACT_LOG2E, tau), mu);
 }
 
 /* The 128 bits that stand for one sequence's random numbers. */

@@ -1,2 +1,3 @@
 # More tests, fixtures and pages: samplers.
 BATS_TESTS += tests/masks.bats
+BATS_TESTS += tests/samplers.bats

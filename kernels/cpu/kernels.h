@@ -223,6 +223,7 @@ struct logit_kernels {
     int (*best)(const float *x, int n); /* the first of the largest; X holds no NaN */
     int (*next_above)(const float *x, int from, int n, float floor); /* or N */
     float (*partition)(const float *x, int n, float maximum);
+    float (*sum)(const float *z, int n, int term, float mean); /* of an enum sample_term */
     void (*temper)(float *z, const float *x, int n, float maximum, float temperature);
 
     /* The sample_mass of each z, and the sum of those whose z is above FLOOR. */

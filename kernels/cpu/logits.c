@@ -45,7 +45,28 @@ static int best(const float *x, int n)
     return first;
 }
 
-static float partition(const float *x, int n, float maximum)
+/* The partition's term, beside those of enum sample_term. */
+enum {
+    TERM_EXP = -1
+};
+
+VEC_FN vec term_of(int term, vec z, float center)
+{
+    if (term == TERM_EXP)
+        return vec_exp_bounded(z - center);
+
+    vec value = z;
+
+    if (term == SAMPLE_ONE)
+        value = vec_splat(1);
+    else if (term == SAMPLE_SQUARE)
+        value = (z - center) * (z - center);
+    else if (term == SAMPLE_WEIGHTED)
+        value = vec_exp_bounded(z) * z;
+    return vec_if_less(vec_splat(-INFINITY), z, value, (vec){0});
+}
+
+VEC_FN float sum_in_chunks(const float *x, int n, int term, float center)
 {
     float chunks[EXACT_LANES] = {0};
 
@@ -55,11 +76,21 @@ static float partition(const float *x, int n, float maximum)
         for (int i = start; i < n && i < start + EXACT_LOGIT_CHUNK; i += EXACT_LANES) {
             UNROLLED
             for (int v = 0; v < LINE_VECS; v++)
-                lanes.part[v] += vec_exp_bounded(load_logits(x, i + v * LANES, n) - maximum);
+                lanes.part[v] += term_of(term, load_logits(x, i + v * LANES, n), center);
         }
         chunks[start / EXACT_LOGIT_CHUNK % EXACT_LANES] += lanes_fold(lanes);
     }
     return exact_fold_lanes(chunks);
+}
+
+static float partition(const float *x, int n, float maximum)
+{
+    return sum_in_chunks(x, n, TERM_EXP, maximum);
+}
+
+static float sum_terms(const float *z, int n, int term, float mean)
+{
+    return sum_in_chunks(z, n, term, mean);
 }
 
 static void temper(float *z, const float *x, int n, float maximum, float temperature)
@@ -206,5 +237,5 @@ static int draw(const struct draw *draw)
 }
 
 const struct logit_kernels OF_SET(logits) = {
-    all_finite, best, next_above, partition, temper, masses, mass_above, filter, draw,
+    all_finite, best, next_above, partition, sum_terms, temper, masses, mass_above, filter, draw,
 };

@@ -98,7 +98,8 @@ struct step_pick {
     int32_t row;
     float temperature, top_p, min_p;
     float repetition_penalty, presence_penalty, frequency_penalty;
-    int32_t top_k;
+    float top_n_sigma, tail_free, typical_p, mirostat_tau, mirostat_eta, mu;
+    int32_t top_k, mirostat, follows;
     uint32_t sample, step;
     int32_t first_adjustment, n_adjustments;
     int32_t mask; /* in words from the step's first adjustment, or -1 for none */
@@ -109,9 +110,20 @@ struct step_pick {
 /* As struct adjustment. */
 struct step_adjustment {
     int32_t id, n_output;
+    float bias;
 };
 
-/* A pick's result, and an entry of a top list. */
+enum {
+    STEP_BAN = -1
+};
+
+/* As struct pick_result. */
+struct step_result {
+    int32_t id;
+    float logprob, mu;
+};
+
+/* An id with its log-probability, as in a top list. */
 struct step_token {
     int32_t id;
     float logprob;

@@ -298,7 +298,7 @@ static inline struct launch gather_launch(const struct gather_args *a, int n)
 }
 
 struct pick_args {
-    struct step_token *results; /* [pick] */
+    struct step_result *results; /* [pick] */
     struct step_token *tops;
     struct gpu_matrix logits; /* left as they are */
     float *scratch;           /* [pick][logits.pitch] */
@@ -319,6 +319,8 @@ struct pick_shared {
     uint64_t of_warp[PICK_MAX_THREADS / WARP];
     uint64_t limit, tied;
     uint32_t digit, n_listed;
+    float told;
+    float mu; /* mirostat's state */
 };
 
 /* A block takes a pick. Its threads, a power of two, divide the bins evenly. */

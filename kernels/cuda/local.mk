@@ -13,6 +13,7 @@ cuda_kernel_sources += kernels/cuda/product.cu
 cuda_kernel_headers = kernels/cuda/args.h kernels/cuda/device.h kernels/cuda/exact_args.h
 cuda_kernel_headers += kernels/cuda/list.h kernels/cuda/ptx.h kernels/cuda/tensor_args.h
 cuda_kernel_headers += kernels/cuda/attend.h kernels/cuda/rows.h kernels/cuda/select.h
+cuda_kernel_headers += kernels/cuda/filters.h
 cuda_kernel_headers += kernels/cuda/expert_args.h kernels/cuda/product.h kernels/cuda/product_args.h
 
 cuda_kernel_inputs = $(cuda_kernel_sources) $(cuda_kernel_headers) \

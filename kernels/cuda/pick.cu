@@ -1,23 +1,6 @@
 /* Picks a token from each row of logits, as kernels/sample.h says. A block takes a row; plain
  * greedy picking reads it once. */
-#include "kernels/cuda/select.h"
-#include "kernels/sample.h"
-
-/* With MUST_BE_FINITE, a row that is not comes back as an infinite value. */
-template <bool MUST_BE_FINITE> DEVICE_FN struct candidate pick_largest(struct logit_row row)
-{
-    struct candidate best = {-INFINITY, 0};
-    float zero_or_nan = 0.0F;
-
-    for_each_logit(row, [&](int id, float x) {
-        zero_or_nan = fmaf(x, 0.0F, zero_or_nan);
-        if (x > best.value)
-            best = {x, id};
-    });
-    if (MUST_BE_FINITE && zero_or_nan != 0.0F)
-        best.value = INFINITY;
-    return select_best(best);
-}
+#include "kernels/cuda/filters.h"
 
 DEVICE_FN void pick_adjust(float *adjusted, struct logit_row raw, const struct step_pick &own,
                            const struct step_adjustment *list)
@@ -38,40 +21,12 @@ DEVICE_FN void pick_adjust(float *adjusted, struct logit_row raw, const struct s
         struct step_adjustment entry = list[own.first_adjustment + i];
 
         adjusted[entry.id] =
-            entry.n_output < 0 || adjusted[entry.id] == -INFINITY
+            entry.n_output == STEP_BAN || adjusted[entry.id] == -INFINITY
                 ? -INFINITY
-                : sample_penalize(raw.x[entry.id], entry.n_output, own.repetition_penalty,
-                                  own.presence_penalty, own.frequency_penalty);
+                : sample_adjust(raw.x[entry.id], entry.bias, entry.n_output, own.repetition_penalty,
+                                own.presence_penalty, own.frequency_penalty);
     }
     __syncthreads();
-}
-
-/* The least z that top-k and top-p keep. Thresholds are found among the distances from the maximum,
- * which takes no division: z never rises with the distance, so both give the same set. */
-DEVICE_FN float pick_floor(struct logit_row row, const struct step_pick &own, float maximum)
-{
-    float temperature = own.temperature;
-    float least = -INFINITY;
-    auto distance = [=](int, float x) { return exact_bits(maximum - x) << 1; };
-    auto z_at = [=](struct threshold at) {
-        return sample_temper(-exact_from_bits(at.key >> 1), 0.0F, temperature);
-    };
-
-    if (own.top_k > 0 && own.top_k < row.n)
-        least = z_at(select_threshold(
-            row, distance, [](int, float) { return 1U; },
-            [&](uint64_t) { return (uint64_t)own.top_k; }));
-    if (own.top_p >= 1.0F)
-        return least;
-
-    auto mass = [=](int, float x) {
-        float z = sample_temper(x, maximum, temperature);
-
-        return z >= least ? sample_mass(z) : 0U;
-    };
-
-    return z_at(select_threshold(
-        row, distance, mass, [&](uint64_t total) { return sample_mass_limit(total, own.top_p); }));
 }
 
 /* No less than noise_gumbel(BITS), which is below -log(v) for a v of at least 2^-32 BITS. */
@@ -86,26 +41,23 @@ DEVICE_FN uint32_t pick_word(struct noise_stream bits, int i)
                  : (i & 1 ? bits.words[1] : bits.words[0]);
 }
 
-/* TOP is the largest logit, whose z is 0 and which every filter keeps. Its score spares most other
+/* The id TOP has a z of 0, and every filter keeps it. Its score spares most other
  * tokens the logarithms, and those far below it the random bits too. */
-DEVICE_FN int32_t pick_sample(struct logit_row row, const struct step_pick &own,
-                              struct candidate top, float floor)
+DEVICE_FN int32_t pick_sample(struct tempered t, const struct step_pick &own, int32_t top,
+                              float floor, float min_p)
 {
     float least = fmaxf(floor, NOISE_GUMBEL_MIN - NOISE_GUMBEL_MAX);
-    float temperature = own.temperature;
-    float min_p = own.min_p;
     uint32_t step = own.step;
     struct noise_stream stream = noise_stream_of(own.seed, own.index, own.sample);
-    struct candidate best = {noise_gumbel(pick_word(noise_bits(stream, step, top.id / 4), top.id)),
-                             top.id};
+    struct candidate best = {noise_gumbel(pick_word(noise_bits(stream, step, top / 4), top)), top};
 
-    for_each_quad(row, [&](int first, const float *x) {
+    for_each_quad(t.row, [&](int first, const float *x) {
         float z[4];
         bool any = false;
 
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            z[i] = first + i < row.n ? sample_temper(x[i], top.value, temperature) : -INFINITY;
+            z[i] = first + i < t.row.n ? z_of(t, x[i]) : -INFINITY;
             any = any || z[i] >= least;
         }
         if (!any)
@@ -125,41 +77,6 @@ DEVICE_FN int32_t pick_sample(struct logit_row row, const struct step_pick &own,
         }
     });
     return select_best(best).id;
-}
-
-/* Writes each z, or -INFINITY for what the filters drop. OUT may be the row itself. */
-DEVICE_FN void pick_filter(float *out, struct logit_row row, const struct step_pick &own,
-                           float maximum, float floor)
-{
-    for (int id = (int)threadIdx.x; id < row.n; id += (int)blockDim.x) {
-        float z = sample_temper(row.x[id], maximum, own.temperature);
-
-        out[id] = z >= floor && exact_exp(z) >= own.min_p ? z : -INFINITY;
-    }
-    __syncthreads();
-}
-
-/* Each half of a warp sums a chunk. */
-DEVICE_FN float pick_partition(struct logit_row row, float maximum)
-{
-    float *sums = (float *)(&select_shared() + 1);
-    int n_chunks = ceil_div(row.n, EXACT_LOGIT_CHUNK);
-
-    for (int pair = 2 * own_warp(); pair < n_chunks; pair += (int)blockDim.x / EXACT_LANES) {
-        int chunk = pair + own_lane() / EXACT_LANES;
-        int end = min((chunk + 1) * EXACT_LOGIT_CHUNK, row.n);
-        float sum = 0.0F;
-
-#pragma unroll 16
-        for (int id = chunk * EXACT_LOGIT_CHUNK + own_lane() % EXACT_LANES; id < end;
-             id += EXACT_LANES)
-            sum += exact_exp(row.x[id] - maximum);
-        sum = fold_lanes(sum);
-        if (chunk < n_chunks && own_lane() % EXACT_LANES == 0)
-            sums[chunk] = sum;
-    }
-    __syncthreads();
-    return lane_sum(sums, n_chunks);
 }
 
 /* Lists the N best in any order, each with its logit for a log-probability. */
@@ -189,72 +106,73 @@ DEVICE_FN void pick_collect(struct step_token *list, struct logit_row row, int n
     __syncthreads();
 }
 
-/* A bitonic network whose comparisons all point one way, so that N need not be a power of two. */
-DEVICE_FN void pick_sort(struct step_token *list, int n)
-{
-    for (int size = 2; size / 2 < n; size *= 2) {
-        for (int distance = size / 2; distance > 0; distance /= 2) {
-            for (int i = (int)threadIdx.x; i < n; i += (int)blockDim.x) {
-                int j = i ^ (distance == size / 2 ? size - 1 : distance);
-
-                if (j < i || j >= n)
-                    continue;
-
-                struct step_token first = list[i];
-                struct step_token second = list[j];
-
-                if (candidate_rank({first.logprob, first.id}) <
-                    candidate_rank({second.logprob, second.id})) {
-                    list[i] = second;
-                    list[j] = first;
-                }
-            }
-            __syncthreads();
-        }
-    }
-}
-
 /* Returns the log-probability of ID, and writes the top list. */
 DEVICE_FN float pick_logprobs(struct step_token *top, struct logit_row row, int n_top,
                               float maximum, int32_t id)
 {
-    float partition = pick_partition(row, maximum);
+    float partition = select_partition(row, maximum);
 
     if (n_top > 0) {
         pick_collect(top, row, n_top);
-        pick_sort(top, n_top);
+        select_sort(top, n_top, [](struct step_token t) {
+            return candidate_rank({t.logprob, t.id});
+        });
     }
     for (int i = (int)threadIdx.x; i < n_top; i += (int)blockDim.x)
         top[i].logprob = sample_logprob(top[i].logprob, maximum, partition);
     return sample_logprob(row.x[id], maximum, partition);
 }
 
-/* From a finite row, whose largest logit is TOP. SCRATCH has room for a row. */
-DEVICE_FN struct step_token pick_from(const struct pick_args &a, struct logit_row raw,
-                                      struct candidate top, float *scratch)
+/* Draws from ROW, whose largest is TOP. If the filtered row is needed, it is written to SCRATCH,
+ * and those two then stand for it. */
+DEVICE_FN int32_t pick_draw(struct logit_row &row, struct candidate &top,
+                            const struct step_pick &own, float *scratch)
 {
-    const struct step_pick &own = a.picks[blockIdx.x];
+    struct tempered t = {row, top.value, own.temperature};
+    float least = filter_least(t, own);
+    float min_p = own.min_p;
+
+    if ((own.want_logprob && own.processed_logprobs) || own.typical_p > 0.0F || own.mirostat > 0) {
+        filter_rest(scratch, t, own, least);
+        row.x = scratch;
+        top = select_largest<false>(row);
+        t = {row, 0.0F, 1.0F};
+        least = -INFINITY;
+        min_p = 0.0F;
+    }
+    return pick_sample(t, own, top.id, least, min_p);
+}
+
+DEVICE_FN void pick_steer(struct logit_row z, const struct step_pick &own, int32_t id)
+{
+    float logprob = sample_logprob(z.x[id], 0.0F, select_partition(z, 0.0F));
+    float &mu = select_shared().mu;
+
+    if (threadIdx.x == 0)
+        mu = sample_next_mu(mu, logprob, own.mirostat_tau, own.mirostat_eta);
+}
+
+/* Makes pick I, from a finite row whose largest logit is TOP. */
+DEVICE_FN struct step_token pick_from(const struct pick_args &a, int i, struct logit_row raw,
+                                      struct candidate top)
+{
+    const struct step_pick &own = a.picks[i];
+    float *scratch = a.scratch + (size_t)i * a.logits.pitch;
     struct logit_row row = raw;
     float raw_maximum = top.value;
 
     if (own.n_adjustments > 0 || own.mask >= 0) {
         pick_adjust(scratch, raw, own, a.adjustments);
         row.x = scratch;
-        top = pick_largest<false>(row);
+        top = select_largest<false>(row);
     }
 
     struct step_token result = {top.id, 0.0F};
 
-    if (own.temperature > 0.0F) {
-        float floor = pick_floor(row, own, top.value);
-
-        result.id = pick_sample(row, own, top, floor);
-        if (own.want_logprob && own.processed_logprobs) {
-            pick_filter(scratch, row, own, top.value, floor);
-            row.x = scratch;
-            top.value = 0.0F;
-        }
-    }
+    if (own.temperature > 0.0F)
+        result.id = pick_draw(row, top, own, scratch);
+    if (own.mirostat > 0)
+        pick_steer(row, own, result.id);
     if (own.want_logprob)
         result.logprob = pick_logprobs(a.tops + own.first_top, own.processed_logprobs ? row : raw,
                                        own.n_top, own.processed_logprobs ? top.value : raw_maximum,
@@ -262,18 +180,24 @@ DEVICE_FN struct step_token pick_from(const struct pick_args &a, struct logit_ro
     return result;
 }
 
+/* Picks that follow one another are made in turn, by the block of the first. */
 KERNEL(PICK_MAX_THREADS, 1) pick(const struct pick_args a)
 {
+    int i = (int)blockIdx.x;
+
     kernel_begin();
-    if ((int)blockIdx.x >= *a.n_picks)
+    if (i >= *a.n_picks || a.picks[i].follows)
         return;
-
-    struct logit_row raw = {matrix_row(a.logits, (int)blockIdx.x), a.logits.width};
-    struct candidate top = pick_largest<true>(raw);
-    struct step_token result = {-1, 0.0F};
-
-    if (top.value < INFINITY)
-        result = pick_from(a, raw, top, a.scratch + (size_t)blockIdx.x * a.logits.pitch);
     if (threadIdx.x == 0)
-        a.results[blockIdx.x] = result;
+        select_shared().mu = a.picks[i].mu;
+    do {
+        struct logit_row raw = {matrix_row(a.logits, i), a.logits.width};
+        struct candidate top = select_largest<true>(raw);
+        struct step_token result = {-1, 0.0F};
+
+        if (top.value < INFINITY)
+            result = pick_from(a, i, raw, top);
+        if (threadIdx.x == 0)
+            a.results[i] = {result.id, result.logprob, select_shared().mu};
+    } while (++i < *a.n_picks && a.picks[i].follows);
 }

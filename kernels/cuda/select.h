@@ -1,5 +1,5 @@
-/* What a block does with one row of logits: walk it, find its best, and find a threshold without
- * sorting. Every thread of the block calls each of these, and gets the same result. */
+/* What a block does with one row of logits: walk it, sum it, find its best, and find a threshold
+ * without sorting. Every thread of the block calls each of these, and gets the same result. */
 #ifndef ALIGN_KERNELS_CUDA_SELECT_H
 #define ALIGN_KERNELS_CUDA_SELECT_H
 
@@ -58,6 +58,88 @@ DEVICE_FN struct candidate select_best(struct candidate own)
     rank = warp_largest(own_lane() < (int)blockDim.x / WARP ? of_warp[own_lane()] : 0);
     __syncthreads();
     return candidate_of(rank);
+}
+
+/* With MUST_BE_FINITE, a row that is not comes back as an infinite value. */
+template <bool MUST_BE_FINITE> DEVICE_FN struct candidate select_largest(struct logit_row row)
+{
+    struct candidate best = {-INFINITY, 0};
+    float zero_or_nan = 0.0F;
+
+    for_each_logit(row, [&](int id, float x) {
+        zero_or_nan = fmaf(x, 0.0F, zero_or_nan);
+        if (x > best.value)
+            best = {x, id};
+    });
+    if (MUST_BE_FINITE && zero_or_nan != 0.0F)
+        best.value = INFINITY;
+    return select_best(best);
+}
+
+/* Of TERM_OF(each logit), in the order of the partition. Each half of a warp sums a chunk. */
+template <class Term> DEVICE_FN float select_sum(struct logit_row row, Term term_of)
+{
+    float *sums = (float *)(&select_shared() + 1);
+    int n_chunks = ceil_div(row.n, EXACT_LOGIT_CHUNK);
+
+    for (int pair = 2 * own_warp(); pair < n_chunks; pair += (int)blockDim.x / EXACT_LANES) {
+        int chunk = pair + own_lane() / EXACT_LANES;
+        int end = min((chunk + 1) * EXACT_LOGIT_CHUNK, row.n);
+        float sum = 0.0F;
+
+#pragma unroll 16
+        for (int id = chunk * EXACT_LOGIT_CHUNK + own_lane() % EXACT_LANES; id < end;
+             id += EXACT_LANES)
+            sum += term_of(row.x[id]);
+        sum = fold_lanes(sum);
+        if (chunk < n_chunks && own_lane() % EXACT_LANES == 0)
+            sums[chunk] = sum;
+    }
+    __syncthreads();
+
+    float total = lane_sum(sums, n_chunks);
+
+    __syncthreads();
+    return total;
+}
+
+DEVICE_FN float select_partition(struct logit_row row, float maximum)
+{
+    return select_sum(row, [=](float x) { return exact_exp(x - maximum); });
+}
+
+/* What WORK gives, which only one thread runs. */
+template <class Work> DEVICE_FN float select_once(Work work)
+{
+    if (threadIdx.x == 0)
+        select_shared().told = work();
+    __syncthreads();
+    return select_shared().told;
+}
+
+/* Highest RANK_OF first. A bitonic network whose comparisons all point one way, so that N need not
+ * be a power of two. */
+template <class Item, class Rank> DEVICE_FN void select_sort(Item *list, int n, Rank rank_of)
+{
+    for (int size = 2; size / 2 < n; size *= 2) {
+        for (int distance = size / 2; distance > 0; distance /= 2) {
+            for (int i = (int)threadIdx.x; i < n; i += (int)blockDim.x) {
+                int j = i ^ (distance == size / 2 ? size - 1 : distance);
+
+                if (j < i || j >= n)
+                    continue;
+
+                Item first = list[i];
+                Item second = list[j];
+
+                if (rank_of(first) < rank_of(second)) {
+                    list[i] = second;
+                    list[j] = first;
+                }
+            }
+            __syncthreads();
+        }
+    }
 }
 
 /* The sum of OWN over the threads before this one, and in *TOTAL over all. */

@@ -9,7 +9,7 @@
 struct prepare_args {
     struct step_row *rows;
     struct rotation *rotations; /* [row][n_pairs] */
-    const struct step_token *picked;
+    const struct step_result *picked;
     const float *frequencies;
     const int32_t *n_rows;
     float scale;

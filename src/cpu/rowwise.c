@@ -158,17 +158,26 @@ void run_gather(const struct machine *machine, const struct op *op)
     for_each_output(machine, op, gather_row);
 }
 
+/* Picks that follow one another are made in turn, by the thread that has the first. */
 static void pick_row(const struct machine *machine, const struct op *op, int row, int thread)
 {
-    const struct pick *pick = &machine->batch->picks[row];
-    const float *logits = row_of(machine, op->in, row);
+    const struct batch *batch = machine->batch;
     struct sampler sampler = {machine->kernels->logits, plan_n_logits(machine->plan),
                               scratch_of(machine, thread)};
+    float mu = batch->picks[row].mu;
 
-    if (pick->logits)
-        memcpy(pick->logits, logits, sampler.n_vocab * sizeof *logits);
-    machine->results[row] = sampler_pick(machine->tops + (size_t)row * machine->limits.max_top,
-                                         &sampler, logits, pick, machine->batch->adjustments);
+    if (batch->picks[row].follows)
+        return;
+    do {
+        const struct pick *pick = &batch->picks[row];
+        const float *logits = row_of(machine, op->in, row);
+
+        if (pick->logits)
+            memcpy(pick->logits, logits, sampler.n_vocab * sizeof *logits);
+        machine->results[row] = sampler_pick(machine->tops + (size_t)row * machine->limits.max_top,
+                                             &sampler, logits, pick, batch->adjustments, mu);
+        mu = machine->results[row].mu;
+    } while (++row < batch->n_picks && batch->picks[row].follows);
 }
 
 void run_pick(const struct machine *machine, const struct op *op)

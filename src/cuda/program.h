@@ -40,7 +40,8 @@ struct program {
     int32_t *places, *n_grouped; /* as struct group_args */
     struct expert_tile *expert_tiles;
     float *pick_scratch;
-    struct step_token *picked, *tops;
+    struct step_result *picked;
+    struct step_token *tops;
     size_t work_bytes;
 
     struct attention attention;

@@ -7,6 +7,9 @@
 #include "cuda/gpu_matrix.h"
 
 _Static_assert((int)PAGE_SLOTS == (int)PAGE_TOKENS, "a page has one size");
+_Static_assert(sizeof(struct step_adjustment) == sizeof(struct adjustment) &&
+                   STEP_BAN == ADJUSTMENT_BAN,
+               "adjustments are copied as they are");
 
 /* The rows of SPAN from FIRST on, against every segment that they see. */
 static struct step_tile whole_tile(const struct tiling *tiling, const struct span *span, int first)
@@ -199,6 +202,14 @@ static struct step_pick convert_pick(const struct pick *pick, int first_top)
         .repetition_penalty = pick->sampling.repetition_penalty,
         .presence_penalty = pick->sampling.presence_penalty,
         .frequency_penalty = pick->sampling.frequency_penalty,
+        .top_n_sigma = pick->sampling.top_n_sigma,
+        .tail_free = pick->sampling.tail_free,
+        .typical_p = pick->sampling.typical_p,
+        .mirostat_tau = pick->sampling.mirostat_tau,
+        .mirostat_eta = pick->sampling.mirostat_eta,
+        .mu = pick->mu,
+        .mirostat = pick->sampling.mirostat,
+        .follows = pick->follows,
         .top_k = pick->sampling.top_k,
         .sample = pick->sampling.sample,
         .step = pick->step,
@@ -239,7 +250,7 @@ void step_write(const struct step_view *out, const struct batch *batch, const st
         n_tops += batch->picks[i].n_top;
     }
     write_masks(out, batch);
-    for (int i = 0; i < batch->n_adjustments; i++)
-        out->adjustments[i] =
-            (struct step_adjustment){batch->adjustments[i].id, batch->adjustments[i].n_output};
+    if (batch->n_adjustments > 0)
+        memcpy(out->adjustments, batch->adjustments,
+               batch->n_adjustments * sizeof *out->adjustments);
 }

@@ -63,7 +63,7 @@ int transfer_send(struct transfer *transfer, const struct program *program,
 
 static struct step_token *received_tops(const struct transfer *transfer)
 {
-    return (struct step_token *)transfer->received.data + transfer->n_picks;
+    return (void *)((struct step_result *)transfer->received.data + transfer->n_picks);
 }
 
 static float *received_logits(const struct transfer *transfer)
@@ -83,8 +83,8 @@ static size_t note_picks(struct transfer *transfer, const struct batch *batch, i
         transfer->n_tops += batch->picks[i].n_top;
         n_logits += batch->picks[i].logits ? width : 0;
     }
-    return (transfer->n_picks + transfer->n_tops) * sizeof(struct step_token) +
-           n_logits * sizeof(float);
+    return transfer->n_picks * sizeof(struct step_result) +
+           transfer->n_tops * sizeof(struct step_token) + n_logits * sizeof(float);
 }
 
 int transfer_queue_results(struct transfer *transfer, const struct program *program,
@@ -116,7 +116,7 @@ int transfer_queue_results(struct transfer *transfer, const struct program *prog
 
 static void read_results(struct transfer *transfer, int width)
 {
-    const struct step_token *picked = transfer->received.data;
+    const struct step_result *picked = transfer->received.data;
     const struct step_token *tops = received_tops(transfer);
     const float *row = received_logits(transfer);
     struct top_logprob *top = transfer->tops;
@@ -124,7 +124,8 @@ static void read_results(struct transfer *transfer, int width)
     for (size_t i = 0; i < transfer->n_tops; i++)
         transfer->tops[i] = (struct top_logprob){tops[i].id, tops[i].logprob};
     for (int i = 0; i < transfer->n_picks; i++) {
-        transfer->results[i] = (struct pick_result){picked[i].id, picked[i].logprob, top};
+        transfer->results[i] =
+            (struct pick_result){picked[i].id, picked[i].logprob, top, picked[i].mu};
         top += transfer->picks[i].n_top;
         if (transfer->picks[i].logits) {
             memcpy(transfer->picks[i].logits, row, width * sizeof *row);

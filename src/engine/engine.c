@@ -170,6 +170,11 @@ static bool report_token(enum engine_end *end, struct engine *engine, struct seq
         *end = ENGINE_END_INVALID;
         return false;
     }
+    sequence->mu = result->mu;
+    if (sequence->n_reported < request->n_given) {
+        sequence->n_reported++;
+        return true;
+    }
     if (!request->forced) {
         *slot = result->token;
         engine->stats.generated_tokens++;

@@ -78,9 +78,12 @@ struct engine_request {
     int n_new; /* at least 1; n_prompt + n_new - 1 is at most the limits' max_positions */
     struct sampling sampling;
     struct engine_guide guide; /* zeroed for none */
-    uint64_t guide_state;      /* after the given tokens */
+    uint64_t guide_state;      /* before the given tokens */
     const int32_t *banned; /* distinct ids that cannot be among the first n_banned_steps tokens */
     int n_banned, n_banned_steps;
+    const struct logit_bias *biases; /* of distinct ids */
+    int n_biases;
+    int penalty_window; /* penalties count only this many of the last tokens; 0 for all */
     bool want_logprob, want_logits;
     bool processed_logprobs; /* as in a pick */
     int n_top;

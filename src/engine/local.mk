@@ -7,4 +7,5 @@ libalign_a_SOURCES += src/engine/pages.c src/engine/pages.h
 libalign_a_SOURCES += src/engine/scheduler.c src/engine/scheduler.h
 libalign_a_SOURCES += src/engine/sequence.c src/engine/sequence.h
 libalign_a_SOURCES += src/engine/step.c src/engine/step.h
+libalign_a_SOURCES += src/engine/tally.c src/engine/tally.h
 libalign_a_SOURCES += src/engine/window.c src/engine/window.h

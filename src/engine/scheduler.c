@@ -222,10 +222,10 @@ static struct span add_span(struct scheduler *scheduler, struct step *step,
     for (int at = sequence_pick_position(sequence); at < span.position + span.n_rows; at++)
         step_add_pick(step, sequence, at, true);
     sequence->n_asked += entry->n_picks - n_draft;
-    if (entry->n_picks > 0 && !sequence->request.forced) {
+    if (entry->n_picks > 0 && sequence_is_generating(sequence)) {
         sequence->caught_up = scheduler->config->mode != ENGINE_NO_CACHE;
         if (n_draft == 0)
-            sequence->tokens[context->n_computed] = TOKEN_FROM_PICK(entry->first_pick);
+            sequence->tokens[context->n_computed] = TOKEN_FROM_PICK(step->batch.n_picks - 1);
         if (!sequence->caught_up && sequence->n_asked < sequence->request.n_new)
             context_rewind(context);
     }

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/alloc.h"
 
@@ -15,23 +14,27 @@ struct sequence *sequence_new(const struct engine_request *request, int n_vocab,
     sequence->request = *request;
     sequence->owner = owner;
     sequence->n_vocab = n_vocab;
-    sequence->n_guided = request->n_prompt;
     sequence->tokens = xcalloc(n_prompt + n_new, sizeof(int32_t));
     sequence->request.prompt =
         memcpy(sequence->tokens, request->prompt, n_prompt * sizeof(int32_t));
     if (request->forced)
         sequence->request.forced =
             memcpy(sequence->tokens + n_prompt, request->forced, n_new * sizeof(int32_t));
-    if (request->n_banned > 0) {
-        sequence->banned = xcalloc((size_t)request->n_banned, sizeof(int32_t));
-        memcpy(sequence->banned, request->banned, (size_t)request->n_banned * sizeof(int32_t));
-    }
-    sequence->request.banned = sequence->banned;
+    if (request->n_banned > 0)
+        sequence->request.banned = sequence->banned =
+            xmemdup(request->banned, (size_t)request->n_banned * sizeof *request->banned);
+    if (request->n_biases > 0)
+        sequence->request.biases = sequence->biases =
+            xmemdup(request->biases, (size_t)request->n_biases * sizeof *request->biases);
 
-    /* From here on it is like one that was preempted after the given tokens. */
+    /* From here on it is like one that was preempted after the given tokens. But mirostat
+     * has to pick those again, unheard, to come by its state. */
     sequence->request.n_prompt -= request->n_given;
     sequence->request.n_new += request->n_given;
-    sequence->n_asked = sequence->n_reported = request->n_given;
+    sequence->n_guided = sequence->request.n_prompt;
+    sequence->mu = 2 * request->sampling.mirostat_tau;
+    if (request->sampling.mirostat == 0)
+        sequence->n_asked = sequence->n_reported = request->n_given;
     return sequence;
 }
 
@@ -39,20 +42,17 @@ void sequence_free(struct sequence *sequence)
 {
     free(sequence->tokens);
     free(sequence->banned);
+    free(sequence->biases);
+    tally_free(sequence->tally);
     free(sequence);
-}
-
-bool sequence_has_penalties(const struct sequence *sequence)
-{
-    const struct sampling *sampling = &sequence->request.sampling;
-
-    return sampling->repetition_penalty != 1 || sampling->presence_penalty != 0 ||
-           sampling->frequency_penalty != 0;
 }
 
 bool sequence_looks_back(const struct sequence *sequence)
 {
-    return sequence_has_penalties(sequence) || sequence->request.guide.allow;
+    const struct engine_request *request = &sequence->request;
+
+    return sampling_has_penalties(&request->sampling) || request->sampling.mirostat > 0 ||
+           request->guide.allow;
 }
 
 bool sequence_allow(uint32_t *mask, struct sequence *sequence, int n_tokens)

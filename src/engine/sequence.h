@@ -2,7 +2,10 @@
 #ifndef ALIGN_ENGINE_SEQUENCE_H
 #define ALIGN_ENGINE_SEQUENCE_H
 
+#include <sys/param.h>
+
 #include "engine/cache.h"
+#include "engine/tally.h"
 
 struct sequence {
     struct engine_request request; /* with the copies below, and given tokens counted as new */
@@ -13,11 +16,14 @@ struct sequence {
      * TOKEN_FROM_PICK that the step in flight will replace. */
     int32_t *tokens;
     int32_t *banned;
-    int n_asked;    /* new tokens that the steps built so far pick, drafts aside */
-    int n_reported; /* to the listener */
-    bool begun;     /* has been admitted before */
-    bool caught_up; /* is generating, with its prefill behind it */
-    int n_guided;   /* the leading tokens that request.guide_state has behind it */
+    struct logit_bias *biases;
+    struct tally *tally; /* from its first pick on, if it has penalties or biases */
+    float mu;            /* mirostat's state after the reported tokens */
+    int n_asked;         /* new tokens that the steps built so far pick, drafts aside */
+    int n_reported;      /* to the listener */
+    bool begun;          /* has been admitted before */
+    bool caught_up;      /* is generating, with its prefill behind it */
+    int n_guided;        /* the leading tokens that request.guide_state has behind it */
     struct context context;
     struct sequence *next; /* in the queue */
 
@@ -43,7 +49,14 @@ static inline int sequence_n_final(const struct sequence *sequence)
 {
     const struct engine_request *request = &sequence->request;
 
-    return request->n_prompt + (request->forced ? request->n_new : sequence->n_reported);
+    return request->n_prompt +
+           (request->forced ? request->n_new : MAX(sequence->n_reported, request->n_given));
+}
+
+/* Whether it has asked for a token that it was neither given nor forced to take. */
+static inline bool sequence_is_generating(const struct sequence *sequence)
+{
+    return !sequence->request.forced && sequence->n_asked > sequence->request.n_given;
 }
 
 /* The position whose row gives its next token. */
@@ -57,12 +70,10 @@ static inline int sequence_n_runnable(const struct sequence *sequence)
 {
     if (sequence->request.forced || sequence->n_asked == sequence->request.n_new)
         return sequence_max_tokens(sequence);
-    return sequence_pick_position(sequence) + 1;
+    return sequence->request.n_prompt + MAX(sequence->n_asked, sequence->request.n_given);
 }
 
-bool sequence_has_penalties(const struct sequence *sequence);
-
-/* Whether a pick depends on the tokens before it, so that those must be known when it is made. */
+/* Whether a pick depends on those before it, so that they must have been reported by then. */
 bool sequence_looks_back(const struct sequence *sequence);
 
 /* Fills MASK with what its guide allows after its first N_TOKENS, which may end in a draft and

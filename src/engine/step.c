@@ -17,7 +17,6 @@ void step_init(struct step *step, const struct engine_model *model)
         .spans = xcalloc((size_t)limits->max_spans, sizeof *step->spans),
         .entries = xcalloc((size_t)limits->max_spans, sizeof *step->entries),
         .picks = xcalloc((size_t)limits->max_picks, sizeof *step->picks),
-        .adjustment_of = xcalloc((size_t)model->n_vocab, sizeof *step->adjustment_of),
     };
     step_clear(step);
 }
@@ -29,7 +28,6 @@ void step_release(struct step *step)
     free(step->entries);
     free(step->picks);
     free(step->adjustments);
-    free(step->adjustment_of);
     free(step->logits);
     free(step->masks);
 }
@@ -58,41 +56,55 @@ struct step_entry *step_add_span(struct step *step, struct sequence *sequence, s
     return &step->entries[batch->n_spans++];
 }
 
-/* The entry for ID in the list being made, which is new if the list has none. */
-static struct adjustment *adjustment_for(struct step *step, int32_t id)
+static struct adjustment *more_adjustments(struct step *step, int count)
 {
     struct batch *batch = &step->batch;
 
-    if (step->adjustment_of[id] == 0) {
-        ARRAY_GROW(step->adjustments, step->adjustments_capacity, (size_t)batch->n_adjustments + 1);
-        batch->adjustments = step->adjustments;
-        step->adjustments[batch->n_adjustments++] = (struct adjustment){.id = id};
-        step->adjustment_of[id] = batch->n_adjustments;
-    }
-    return &step->adjustments[step->adjustment_of[id] - 1];
+    batch->n_adjustments += count;
+    ARRAY_GROW(step->adjustments, step->adjustments_capacity, (size_t)batch->n_adjustments);
+    batch->adjustments = step->adjustments;
+    return step->adjustments + batch->n_adjustments - count;
 }
 
-static void add_adjustments(struct step *step, struct pick *pick, const struct sequence *sequence,
+/* A draft model may have fewer rows of padding than the model has. */
+static void drop_unknown_ids(struct step *step, int first)
+{
+    int end = first;
+
+    for (int i = first; i < step->batch.n_adjustments; i++)
+        if (step->adjustments[i].id < step->model->n_vocab)
+            step->adjustments[end++] = step->adjustments[i];
+    step->batch.n_adjustments = end;
+}
+
+static void add_adjustments(struct step *step, struct pick *pick, struct sequence *sequence,
                             int position)
 {
     const struct engine_request *request = &sequence->request;
+    int first = step->batch.n_adjustments;
 
-    pick->first_adjustment = step->batch.n_adjustments;
-    if (sequence_has_penalties(sequence)) {
-        int first = request->sampling.repetition_penalty != 1 ? 0 : request->n_prompt;
+    if (!sequence->tally && (sampling_has_penalties(&request->sampling) || request->n_biases > 0))
+        sequence->tally = tally_new(request, sequence->n_vocab);
 
-        for (int i = first; i <= position; i++)
-            adjustment_for(step, sequence->tokens[i])->n_output += i >= request->n_prompt;
+    struct tally *tally = sequence->tally;
+
+    if (tally)
+        tally_move(tally, position + 1);
+    if (tally && tally->n_listed > 0)
+        memcpy(more_adjustments(step, tally->n_listed), tally->list,
+               (size_t)tally->n_listed * sizeof *tally->list);
+    for (int i = 0; i < request->n_banned && (int)pick->step < request->n_banned_steps; i++) {
+        int place = tally ? tally->place_of[request->banned[i]] - 1 : -1;
+
+        *(place < 0 ? more_adjustments(step, 1) : &step->adjustments[first + place]) =
+            (struct adjustment){request->banned[i], ADJUSTMENT_BAN};
     }
-    if ((int)pick->step < request->n_banned_steps) {
-        /* A draft model may have fewer rows of padding than the model has. */
-        for (int i = 0; i < request->n_banned; i++)
-            if (request->banned[i] < step->model->n_vocab)
-                adjustment_for(step, request->banned[i])->n_output = ADJUSTMENT_BAN;
-    }
-    pick->n_adjustments = step->batch.n_adjustments - pick->first_adjustment;
-    for (int i = pick->first_adjustment; i < step->batch.n_adjustments; i++)
-        step->adjustment_of[step->adjustments[i].id] = 0;
+    if (tally) /* since a draft may be overwritten */
+        tally_move(tally, MIN(position + 1, sequence_n_final(sequence)));
+    if (step->model->n_vocab < sequence->n_vocab)
+        drop_unknown_ids(step, first);
+    pick->first_adjustment = first;
+    pick->n_adjustments = step->batch.n_adjustments - first;
 }
 
 /* A draft model may have more or fewer rows of padding than the model that the mask is for. */
@@ -136,6 +148,8 @@ void step_add_pick(struct step *step, struct sequence *sequence, int position, b
         .sampling = request->sampling,
         .step = (uint32_t)(position + 1 - request->n_prompt),
         .mask = request->guide.allow ? mask_for(step, sequence, position) : NULL,
+        .mu = sequence->mu,
+        .follows = request->sampling.mirostat > 0 && step->entries[batch->n_spans - 1].n_picks > 0,
         .target = request->forced ? sequence->tokens[position + 1] : TARGET_PICKED,
     };
     if (report) {

@@ -20,9 +20,8 @@ struct step {
     struct pick *picks;
     struct adjustment *adjustments;
     size_t adjustments_capacity;
-    int32_t *adjustment_of; /* [n_vocab]: 1 + its place in the list being made, else 0 */
-    float *logits;          /* a row for each of max_picks, once a request wants them */
-    uint32_t *masks;        /* likewise */
+    float *logits;   /* a row for each of max_picks, once a request wants them */
+    uint32_t *masks; /* likewise */
 };
 
 void step_init(struct step *step, const struct engine_model *model);

@@ -36,6 +36,10 @@ int job_check_params(const struct params *params, const struct job *job, int sta
         if (params->stop_token_id.ids[i] >= model->plan.n_vocab)
             return error_set(err, status, "the stop token id %d is not among the model's %d ids",
                              params->stop_token_id.ids[i], model->plan.n_vocab);
+    for (size_t i = 0; i < params->logit_bias.count; i++)
+        if (params->logit_bias.items[i].id >= model->plan.n_vocab)
+            return error_set(err, status, "the biased token id %d is not among the model's %d ids",
+                             params->logit_bias.items[i].id, model->plan.n_vocab);
     return 0;
 }
 
@@ -134,7 +138,7 @@ int job_read_flags(struct params *out, struct arena *arena, const struct receipt
     struct json *object;
     int result = json_parse(&object, NULL, receipt->sampling, strlen(receipt->sampling), NULL, err);
 
-    *out = (struct params){0};
+    *out = params_unwritten(); /* or the generation config could set those anew */
     if (result == 0)
         result = params_set_object(out, arena, object, IN_JOB, err);
     json_free(object);

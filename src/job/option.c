@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -77,6 +78,8 @@ bool option_has_default(const void *values, const struct option_row *row)
         return ((const struct string_list *)field)->count == 0;
     if (row->kind == OPTION_IDS)
         return ((const struct id_list *)field)->count == 0;
+    if (row->kind == OPTION_BIASES)
+        return ((const struct bias_list *)field)->count == 0;
     set_default(&standard, row);
     return memcmp(field, &standard, row->size) == 0;
 }
@@ -99,6 +102,8 @@ static bool read_real(void *field, const struct option_row *row, const struct js
     if (row->size == sizeof(float) ? !json_to_float(&narrow, value) : !json_to_double(&real, value))
         return false;
     real += narrow; /* and no longer -0, which would be another job */
+    if (real == -1 && (row->traits & MINUS_ONE_IS_OFF))
+        real = 0;
     store_real(field, row, real);
     return real >= row->min && real <= row->max;
 }
@@ -151,6 +156,42 @@ static bool add_ids(struct id_list *list, struct arena *arena, const struct opti
             return false;
         list->ids[list->count++] = (int32_t)id;
     }
+    return true;
+}
+
+/* LIST must have room for one more. A later bias of an id replaces the earlier. */
+static bool put_bias(struct bias_list *list, const char *id_text, const struct json *value)
+{
+    uint64_t id;
+    float bias;
+
+    if (!number_parse_uint64(&id, id_text) || id > INT32_MAX || !json_to_float(&bias, value) ||
+        !(bias >= -FLT_MAX && bias <= FLT_MAX))
+        return false;
+
+    size_t at = list->count;
+
+    while (at > 0 && list->items[at - 1].id >= (int32_t)id)
+        at--;
+
+    size_t next = at + (at < list->count && list->items[at].id == (int32_t)id);
+
+    memmove(list->items + at + (bias != 0), list->items + next,
+            (list->count - next) * sizeof *list->items);
+    list->count = at + (bias != 0) + list->count - next;
+    if (bias != 0)
+        list->items[at] = (struct logit_bias){(int32_t)id, bias};
+    return true;
+}
+
+static bool add_biases(struct bias_list *list, struct arena *arena, const struct json *object)
+{
+    if (object->type != JSON_OBJECT || list->count + object->count > MAX_LIST)
+        return false;
+    list->items = extend(arena, list->items, list->count, object->count, sizeof *list->items);
+    json_for_each (member, object)
+        if (strlen(member->key) != member->key_length || !put_bias(list, member->key, member))
+            return false;
     return true;
 }
 
@@ -211,6 +252,8 @@ static bool read_value(void *field, struct arena *arena, const struct option_row
         return add_strings(field, arena, items, count);
     case OPTION_IDS:
         return add_ids(field, arena, row, items, count);
+    case OPTION_BIASES:
+        return add_biases(field, arena, value);
     default:
         return false;
     }
@@ -239,11 +282,34 @@ static struct json flag_value(struct buffer *spelling, const struct option_row *
         json_write_uint(spelling, whole);
     else if (number_parse_int64(&negative, text))
         json_write_int(spelling, negative);
-    else if (row->kind == OPTION_REAL && number_parse_double(&real, text))
+    else if ((row->kind == OPTION_REAL || row->kind == OPTION_BIASES) &&
+             number_parse_double(&real, text))
         json_write_double(spelling, real);
     else
         return (struct json){.type = JSON_NULL, .text = ""};
     return (struct json){.type = JSON_NUMBER, .text = spelling->data, .length = spelling->length};
+}
+
+/* ID=BIAS stands for an object of one member. */
+static bool add_bias_flag(struct bias_list *list, struct arena *arena, const struct option_row *row,
+                          const char *text)
+{
+    const char *equals = strchr(text, '=');
+
+    if (!equals)
+        return false;
+
+    struct buffer spelling = {0};
+    struct json member = flag_value(&spelling, row, equals + 1);
+
+    member.key_length = (size_t)(equals - text);
+    member.key = arena_memdup(arena, text, member.key_length);
+
+    bool valid =
+        add_biases(list, arena, &(struct json){.type = JSON_OBJECT, .items = &member, .count = 1});
+
+    buffer_free(&spelling);
+    return valid;
 }
 
 bool option_set_text(void *values, struct arena *arena, const struct option_row *row,
@@ -257,6 +323,8 @@ bool option_set_text(void *values, struct arena *arena, const struct option_row 
         *(const char **)field_of(values, row) = text;
         return *text != '\0'; /* most often a shell variable that was never set */
     }
+    if (row->kind == OPTION_BIASES)
+        return add_bias_flag(field_of(values, row), arena, row, text);
 
     struct buffer spelling = {0};
     struct json value = flag_value(&spelling, row, text);
@@ -277,6 +345,19 @@ static void write_strings(struct buffer *out, const struct string_list *list)
     for (size_t i = 0; i < list->count; i++)
         json_write_string_n(out, list->items[i].text, list->items[i].length);
     json_end_array(out);
+}
+
+static void write_biases(struct buffer *out, const struct bias_list *list)
+{
+    json_begin_object(out);
+    for (size_t i = 0; i < list->count; i++) {
+        char id[sizeof "-2147483648"];
+
+        snprintf(id, sizeof id, "%" PRId32, list->items[i].id);
+        json_write_key(out, id);
+        json_write_float(out, list->items[i].bias);
+    }
+    json_end_object(out);
 }
 
 void option_write(struct buffer *out, const void *values, const struct option_row *row)
@@ -303,6 +384,8 @@ void option_write(struct buffer *out, const void *values, const struct option_ro
         write_strings(out, field);
     else if (row->kind == OPTION_IDS)
         json_write_int32_array(out, ids->ids, ids->count);
+    else if (row->kind == OPTION_BIASES)
+        write_biases(out, field);
     else
         json_write_null(out);
 }
@@ -354,6 +437,11 @@ void option_describe(struct buffer *out, const struct option_row *row)
         break;
     case OPTION_IDS:
         buffer_printf(out, "a token id, %d times at most", MAX_LIST);
+        break;
+    case OPTION_BIASES:
+        buffer_printf(out,
+                      "ID=BIAS as a flag, or {\"ID\": BIAS} in params, for %d token ids at most",
+                      MAX_LIST);
         break;
     default:
         buffer_append_string(out, "a value that is not empty");

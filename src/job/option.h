@@ -14,6 +14,7 @@
 #include "base/buffer.h"
 #include "format/json.h"
 #include "job/stop.h"
+#include "plan/batch.h"
 
 enum option_kind {
     OPTION_SWITCH,  /* bool */
@@ -25,6 +26,7 @@ enum option_kind {
     OPTION_SCHEMA,  /* the same, of compact JSON; the flag names a file */
     OPTION_STRINGS, /* struct string_list; each flag adds one */
     OPTION_IDS,     /* struct id_list; likewise */
+    OPTION_BIASES,  /* struct bias_list; likewise, as ID=BIAS */
     OPTION_TEXT,    /* const char *, not empty; for flags only */
     OPTION_ACTION,  /* no field: the flag calls `act` */
 };
@@ -65,6 +67,12 @@ enum help_group {
 
 struct id_list {
     int32_t *ids;
+    size_t count;
+};
+
+/* By ascending id, and without zeros, so that the same biases are the same job. */
+struct bias_list {
+    struct logit_bias *items;
     size_t count;
 };
 

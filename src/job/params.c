@@ -55,6 +55,20 @@ const struct option_row params_table[] = {
      .standard = 1, .min = FLT_MIN, .max = 1, .traits = PER_RECORD},
     {PARAM(min_p, OPTION_REAL), "P", "Keep the tokens at least P times as likely as the best",
      .max = 1, .traits = PER_RECORD},
+    {PARAM(typical_p, OPTION_REAL), "P", "Keep the most typical tokens, up to probability P",
+     .standard = 1, .min = FLT_MIN, .max = 1, .traits = LATER},
+    {PARAM(top_n_sigma, OPTION_REAL), "N", "Keep logits within N standard deviations of the best",
+     .max = FLT_MAX, .traits = LATER | MINUS_ONE_IS_OFF},
+    {PARAM(tail_free, OPTION_REAL), "Z", "Cut the tail, after the share Z of the curvature",
+     .standard = 1, .min = FLT_MIN, .max = 1, .traits = LATER},
+    {PARAM(mirostat, OPTION_COUNT), "V", "Steer the surprise with mirostat 1 or 2", .max = 2,
+     .traits = LATER},
+    {PARAM(mirostat_tau, OPTION_REAL), "BITS", "The surprise that it aims at", .standard = 5,
+     .max = 100, .traits = LATER},
+    {PARAM(mirostat_eta, OPTION_REAL), "X", "How fast it steers", .standard = 0.1, .max = 100,
+     .traits = LATER},
+    {PARAM(logit_bias, OPTION_BIASES), "ID=BIAS", "Add BIAS to a token's logit; repeatable",
+     .traits = LATER},
     {PARAM(repetition_penalty, OPTION_REAL), "X", "Scale down tokens of the prompt and output",
      .standard = 1, .min = FLT_MIN, .max = FLT_MAX, .traits = PER_RECORD},
     {PARAM(presence_penalty, OPTION_REAL), "X", "Take X from tokens of the output", .min = -FLT_MAX,
@@ -62,6 +76,8 @@ const struct option_row params_table[] = {
     {PARAM(frequency_penalty, OPTION_REAL), "X",
      "Take X from tokens of the output for each time they came", .min = -FLT_MAX, .max = FLT_MAX,
      .traits = PER_RECORD},
+    {PARAM(penalty_last_n, OPTION_COUNT), "N", "Penalize only the last N tokens (default: -1, all)",
+     .standard = -1, .min = -1, .max = INT32_MAX, .traits = LATER},
     {PARAM(generation_config, OPTION_SWITCH), NULL, "Start from the checkpoint's own values",
      .traits = PER_RECORD},
 
@@ -101,6 +117,15 @@ struct params params_defaults(int context_length)
     options_set_defaults(&params, params_table);
     params.max_seq_len = context_length;
     return params;
+}
+
+struct params params_unwritten(void)
+{
+    struct params layer = params_defaults(0);
+
+    for_each_param (row, WHEN_SET)
+        params_mark_given(&layer, row);
+    return layer;
 }
 
 const struct option_row *params_find(const char *name, unsigned traits)

@@ -40,6 +40,11 @@ struct params {
     float temperature;
     int32_t top_k;
     float top_p, min_p, repetition_penalty, presence_penalty, frequency_penalty;
+    int32_t penalty_last_n; /* -1 for all */
+    struct bias_list logit_bias;
+    float top_n_sigma, tail_free, typical_p;
+    int32_t mirostat;
+    float mirostat_tau, mirostat_eta;
     bool generation_config;
 
     struct string json_schema, regex;
@@ -57,6 +62,9 @@ enum {
 extern const struct option_row params_table[];
 
 struct params params_defaults(int context_length);
+
+/* A layer that sets each option which params_write may leave out to what it then has. */
+struct params params_unwritten(void);
 
 /* The row of the option NAME ("top_p") if it has all of TRAITS; else NULL. */
 const struct option_row *params_find(const char *name, unsigned traits);

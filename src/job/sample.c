@@ -10,6 +10,7 @@
 struct sample_part {
     struct sample *sample;
     struct rolling_window window; /* in `ids` */
+    uint64_t guide_state;         /* at the end of the prompt */
     size_t n_heard;
 };
 
@@ -123,6 +124,8 @@ struct sample *sample_new(struct checked_request *checked, int64_t number)
         if (job_generates(checked->job))
             sample->completion = completion_new(checked, &sample->ids);
         plan_parts(sample);
+        if (sample->completion)
+            sample->parts[0].guide_state = completion_guide_state(sample->completion);
         if (sample->completion && completion_verdict(sample->completion) != GUIDE_GOES_ON)
             end_at_once(sample);
     }
@@ -160,18 +163,25 @@ static struct sampling sampling_of(const struct sample *sample)
 {
     const struct checked_request *checked = sample->checked;
     const struct params *params = &checked->params;
+    bool penalizes = params->penalty_last_n != 0;
 
     return (struct sampling){
         .temperature = params->temperature,
         .top_k = params->top_k,
         .top_p = params->top_p,
         .min_p = params->min_p,
-        .repetition_penalty = params->repetition_penalty,
-        .presence_penalty = params->presence_penalty,
-        .frequency_penalty = params->frequency_penalty,
+        .repetition_penalty = penalizes ? params->repetition_penalty : 1,
+        .presence_penalty = penalizes ? params->presence_penalty : 0,
+        .frequency_penalty = penalizes ? params->frequency_penalty : 0,
         .seed = params->seed,
         .index = checked->own_seed ? params->seed : checked->request->index,
         .sample = (uint32_t)sample->number,
+        .top_n_sigma = params->top_n_sigma,
+        .tail_free = params->tail_free < 1 ? params->tail_free : 0,
+        .typical_p = params->typical_p < 1 ? params->typical_p : 0,
+        .mirostat = params->temperature > 0 ? params->mirostat : 0,
+        .mirostat_tau = params->mirostat_tau,
+        .mirostat_eta = params->mirostat_eta,
     };
 }
 
@@ -189,10 +199,13 @@ int sample_submit(struct sample *sample, struct engine *engine, struct error *er
         .n_new = (int)(window.end - window.scored),
         .sampling = sampling_of(sample),
         .guide = guide_of(checked),
-        .guide_state = sample->completion ? completion_guide_state(sample->completion) : 0,
+        .guide_state = part->guide_state,
         .banned = checked->stop_ids.ids,
         .n_banned = (int)checked->stop_ids.count,
         .n_banned_steps = checked->params.min_tokens,
+        .biases = checked->params.logit_bias.items,
+        .n_biases = (int)checked->params.logit_bias.count,
+        .penalty_window = checked->params.penalty_last_n > 0 ? checked->params.penalty_last_n : 0,
         .want_logprob = !sample->completion || checked->params.logprobs != NO_LOGPROBS,
         .processed_logprobs = checked->params.logprobs_mode == LOGPROBS_PROCESSED,
         .n_top = checked->job->n_top,

@@ -14,7 +14,6 @@ static const struct unsupported_key unsupported_keys[] = {
     {"num_return_sequences", "1", NO_OPTION},
     {"penalty_alpha", "0", NO_OPTION},
     {"dola_layers", NULL, NO_OPTION},
-    {"typical_p", "1", NO_OPTION},
     {"top_h", NULL, NO_OPTION},
     {"epsilon_cutoff", "0", NO_OPTION},
     {"eta_cutoff", "0", NO_OPTION},
@@ -27,7 +26,6 @@ static const struct unsupported_key unsupported_keys[] = {
     {"bad_words_ids", NULL, NO_OPTION},
     {"force_words_ids", NULL, NO_OPTION},
     {"constraints", NULL, NO_OPTION},
-    {"sequence_bias", NULL, NO_OPTION},
     {"suppress_tokens", NULL, NO_OPTION},
     {"begin_suppress_tokens", NULL, NO_OPTION},
     {"forced_bos_token_id", NULL, NO_OPTION},
@@ -44,6 +42,7 @@ static const struct {
     {"top_k", "top_k"},
     {"top_p", "top_p"},
     {"min_p", "min_p"},
+    {"typical_p", "typical_p"},
     {"repetition_penalty", "repetition_penalty"},
     {"presence_penalty", "presence_penalty"},
     {"frequency_penalty", "frequency_penalty"},
@@ -108,6 +107,30 @@ static void copy_key(struct buffer *params, const char *param, const struct fiel
     }
 }
 
+/* transformers has a list of [ids, bias]. With one id, that is a logit bias. */
+static void write_biases(struct buffer *params, struct fields *fields)
+{
+    static const struct unsupported_key others = {"sequence_bias", NULL, NO_OPTION};
+    const struct json *list = json_get(fields->object, others.key);
+    bool all_single = json_is(list, JSON_ARRAY);
+
+    json_write_key(params, "logit_bias");
+    json_begin_object(params);
+    json_for_each (pair, list) {
+        const struct json *ids = json_at(pair, 0);
+
+        all_single &=
+            json_count(pair) == 2 && json_count(ids) == 1 && json_is(json_at(ids, 0), JSON_NUMBER);
+        if (!all_single)
+            break;
+        json_write_key(params, json_at(ids, 0)->text);
+        json_write_value(params, json_at(pair, 1));
+    }
+    json_end_object(params);
+    if (!all_single)
+        fields_refuse_any(fields, &others, 1);
+}
+
 static void write_params(struct buffer *params, struct fields *fields)
 {
     json_begin_object(params);
@@ -119,6 +142,8 @@ static void write_params(struct buffer *params, struct fields *fields)
         copy_key(params, "temperature", fields, "temperature");
     for (size_t i = 0; i < ARRAY_SIZE(plain_keys); i++)
         copy_key(params, plain_keys[i].param, fields, plain_keys[i].key);
+    if (fields_has(fields, "sequence_bias"))
+        write_biases(params, fields);
     if (!fields_has(fields, "max_new_tokens"))
         copy_key(params, "max_seq_len", fields, "max_length");
     json_end_object(params);

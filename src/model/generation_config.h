@@ -25,10 +25,10 @@ int generation_add_ids(struct special_ids *ids, const struct json *config, int n
                        struct error *err);
 
 /* Translates a generation config, which may be NULL, into an object like a record's `params`. It
- * has those of temperature, top_k, top_p, min_p, repetition_penalty, presence_penalty,
- * frequency_penalty, max_new_tokens, max_seq_len, min_tokens and stop that the config sets; their
- * values are for the caller to check, and *OUT for it to free. What would change the tokens and
- * has no option here, such as beam search, is refused by name. */
+ * has those of temperature, top_k, top_p, min_p, typical_p, logit_bias, repetition_penalty,
+ * presence_penalty, frequency_penalty, max_new_tokens, max_seq_len, min_tokens and stop that the
+ * config sets; their values are for the caller to check, and *OUT for it to free. What would change
+ * the tokens and has no option here, such as beam search, is refused by name. */
 int generation_params(struct json **out, const struct json *config, struct error *err);
 
 #endif

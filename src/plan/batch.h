@@ -48,16 +48,32 @@ struct sampling {
     float repetition_penalty, presence_penalty, frequency_penalty;
     uint64_t seed, index; /* with `sample`, the arguments of noise_stream_of */
     uint32_t sample;
+    float top_n_sigma, tail_free, typical_p; /* 0 is off */
+    int32_t mirostat;                        /* its version, or 0, as it must be when greedy */
+    float mirostat_tau, mirostat_eta;
 };
 
 #define SAMPLING_GREEDY ((struct sampling){.top_p = 1, .repetition_penalty = 1})
 
-#define ADJUSTMENT_BAN (-1)
+static inline bool sampling_has_penalties(const struct sampling *sampling)
+{
+    return sampling->repetition_penalty != 1 || sampling->presence_penalty != 0 ||
+           sampling->frequency_penalty != 0;
+}
 
-/* An id to penalize, with its count in the output, or to ban. No id is listed twice, and at least
- * one id stays unbanned. */
+struct logit_bias {
+    int32_t id;
+    float bias;
+};
+
+#define ADJUSTMENT_BAN (-1)
+#define ADJUSTMENT_UNSEEN (-2) /* only biased */
+
+/* An id to bias and penalize, with its count in the output, or to ban. No id is listed twice, and
+ * at least one id stays unbanned. */
 struct adjustment {
     int32_t id, n_output;
+    float bias;
 };
 
 #define TARGET_PICKED (-1)
@@ -68,6 +84,8 @@ struct pick {
     uint32_t step;                           /* tokens generated so far */
     int32_t first_adjustment, n_adjustments; /* in the batch's list */
     const uint32_t *mask; /* NULL, or the batch's mask_words; an id whose bit is 0 is banned */
+    float mu;             /* mirostat's state */
+    bool follows;         /* or it takes that from the result of the pick before it */
     bool want_logprob;
     bool processed_logprobs; /* `logprob` and `top` after adjustments, temperature and filters */
     int32_t target;          /* the id whose log-probability is wanted, or TARGET_PICKED */
@@ -100,6 +118,7 @@ struct pick_result {
     int32_t token;                 /* TOKEN_INVALID if the logits were not finite */
     float logprob;                 /* if wanted */
     const struct top_logprob *top; /* [n_top] */
+    float mu;                      /* mirostat's state after this token */
 };
 
 #endif

@@ -27,6 +27,7 @@ struct job {
     int32_t stop;
     bool recurrent, ended;
     int n_heard;
+    float mu;         /* after those */
     int cancel_after; /* this many steps from when it is added, or 0 for never */
 };
 
@@ -48,8 +49,13 @@ static int below(int n)
 
 static struct pick_result expected(const struct job *job)
 {
-    return fake_expect(job->tokens, job->request.n_prompt + job->n_heard, &job->request,
-                       job->recurrent);
+    const struct engine_request *request = &job->request;
+    float mu = job->n_heard > 0 ? job->mu : 2 * request->sampling.mirostat_tau;
+
+    for (int n = request->n_prompt - request->n_given; job->n_heard == 0 && n < request->n_prompt;
+         n++)
+        mu = fake_expect(job->tokens, n, request, job->recurrent, mu).mu;
+    return fake_expect(job->tokens, request->n_prompt + job->n_heard, request, job->recurrent, mu);
 }
 
 static bool on_token(void *owner, const struct engine_token *token)
@@ -63,6 +69,7 @@ static bool on_token(void *owner, const struct engine_token *token)
     assert_true(token->logprob == want.logprob);
     assert_int_equal(token->id, job->request.forced ? *slot : want.token);
     *slot = token->id;
+    job->mu = want.mu;
     return token->id != job->stop;
 }
 
@@ -163,6 +170,37 @@ static struct engine_stats run(struct trial *trial, int burst)
 
 static const struct engine_model a_draft_model;
 
+static uint64_t hash_token(const void *context, uint64_t state, int32_t id)
+{
+    (void)context;
+    return state * 31 + (uint64_t)id;
+}
+
+static bool show_state(uint32_t *mask, const void *context, uint64_t state)
+{
+    (void)context;
+    memset(mask, 0, (FAKE_VOCAB + 31) / 32 * sizeof *mask);
+    mask[0] = (uint32_t)state;
+    return state % 5 != 0;
+}
+
+/* Rarely, since a step cannot run ahead with most of these. */
+static void choose_random_sampling(struct engine_request *request)
+{
+    static const struct logit_bias biases[] = {{7, 2}, {4, 5}};
+
+    request->sampling.repetition_penalty = below(24) ? 1 : 2;
+    request->sampling.frequency_penalty = below(40) ? 0 : 1;
+    request->sampling.mirostat = below(24) ? 0 : 2;
+    request->sampling.mirostat_tau = 3;
+    request->penalty_window = below(2) * below(12);
+    request->biases = biases;
+    request->n_biases = below(3);
+    request->guide_state = 11;
+    if (below(24) == 0)
+        request->guide = (struct engine_guide){hash_token, show_state};
+}
+
 static void add_random_job(struct trial *trial)
 {
     static const int32_t banned[] = {3, 7};
@@ -170,7 +208,7 @@ static void add_random_job(struct trial *trial)
                               below(3) * below(MAX_PROMPT), 1 + below(below(4) ? MAX_NEW : 4));
 
     job->request.sampling.sample = (uint32_t)below(3);
-    job->request.sampling.repetition_penalty = below(12) ? 1 : 2;
+    choose_random_sampling(&job->request);
     job->request.forced = below(5) ? NULL : job->tokens + job->request.n_prompt;
     job->request.banned = banned;
     job->request.n_banned = below(3);

@@ -29,6 +29,7 @@ struct fake {
 /* What a pick depends on. */
 struct view {
     uint64_t keys, state, adjustments;
+    float mu;
     int32_t last;
     bool poisoned;
 };
@@ -50,40 +51,64 @@ static void see(struct view *view, int32_t token)
 static struct pick_result decide(const struct view *view, uint32_t step, uint32_t sample,
                                  bool forgetful)
 {
-    uint64_t hash = mix(mix(mix(mix(view->keys, view->state), view->adjustments), step), sample);
+    uint64_t hash = mix(mix(mix(mix(view->keys, view->state), view->adjustments), step),
+                        sample + (uint64_t)view->mu);
     uint64_t choice = forgetful || hash % 4 ? (uint64_t)view->last * 5 + 3 : hash >> 8;
 
     return (struct pick_result){
         .token = view->poisoned ? TOKEN_INVALID : (int32_t)(choice % FAKE_POISON),
         .logprob = (float)(hash >> 40),
+        .mu = (float)(hash >> 48),
     };
 }
 
-struct pick_result fake_expect(const int32_t *tokens, int n, const struct engine_request *request,
-                               bool recurrent)
+static uint64_t hash_adjustment(struct adjustment adjustment)
 {
-    struct view view = {0};
+    return mix(mix(mix(0, (uint64_t)adjustment.id), (uint64_t)adjustment.n_output),
+               adjustment.n_output == ADJUSTMENT_BAN ? 0 : (uint64_t)adjustment.bias);
+}
+
+/* Of what the request does to ID after the N TOKENS. */
+static uint64_t hash_id(int32_t id, const int32_t *tokens, int n,
+                        const struct engine_request *request)
+{
+    struct adjustment adjustment = {id, ADJUSTMENT_UNSEEN};
     int n_asked = request->n_prompt - request->n_given;
-    int step = n - n_asked;
+    int first = request->sampling.repetition_penalty != 1  ? 0
+                : request->sampling.frequency_penalty != 0 ? n_asked
+                                                           : n;
+
+    for (int i = first; i < n; i++)
+        if (tokens[i] == id && (request->penalty_window == 0 || n - i <= request->penalty_window))
+            adjustment.n_output = MAX(adjustment.n_output, 0) + (i >= n_asked);
+    for (int i = 0; i < request->n_banned && n - n_asked < request->n_banned_steps; i++)
+        adjustment.n_output = request->banned[i] == id ? ADJUSTMENT_BAN : adjustment.n_output;
+    for (int i = 0; i < request->n_biases; i++)
+        adjustment.bias += request->biases[i].id == id ? request->biases[i].bias : 0;
+    return adjustment.n_output == ADJUSTMENT_UNSEEN && adjustment.bias == 0
+               ? 0
+               : hash_adjustment(adjustment);
+}
+
+struct pick_result fake_expect(const int32_t *tokens, int n, const struct engine_request *request,
+                               bool recurrent, float mu)
+{
+    struct view view = {.mu = request->sampling.mirostat > 0 ? mu : 0};
+    const struct engine_guide *guide = &request->guide;
+    int n_asked = request->n_prompt - request->n_given;
+    uint64_t state = request->guide_state;
+    uint32_t mask[(FAKE_VOCAB + 31) / 32];
 
     for (int i = 0; i < n; i++)
         see(&view, tokens[i]);
     view.state = recurrent ? view.keys : 0;
-    for (int32_t id = 0; id < FAKE_VOCAB; id++) {
-        int32_t n_output = 0;
-        bool listed = false;
-
-        for (int i = 0; i < n && request->sampling.repetition_penalty != 1; i++) {
-            listed |= tokens[i] == id;
-            n_output += tokens[i] == id && i >= n_asked;
-        }
-        for (int i = 0; i < request->n_banned && step < request->n_banned_steps; i++) {
-            listed |= request->banned[i] == id;
-            n_output = request->banned[i] == id ? ADJUSTMENT_BAN : n_output;
-        }
-        view.adjustments += listed ? mix(mix(0, (uint64_t)id), (uint64_t)n_output) : 0;
-    }
-    return decide(&view, (uint32_t)step, request->sampling.sample, false);
+    for (int32_t id = 0; id < FAKE_VOCAB; id++)
+        view.adjustments += hash_id(id, tokens, n, request);
+    for (int i = n_asked; guide->advance && i < n; i++)
+        state = guide->advance(guide->context, state, tokens[i]);
+    if (guide->allow && guide->allow(mask, guide->context, state))
+        view.adjustments += mask[0];
+    return decide(&view, (uint32_t)(n - n_asked), request->sampling.sample, false);
 }
 
 static int32_t *slot_of(struct fake *fake, const struct span *span, int position)
@@ -170,12 +195,11 @@ static int run_span(struct fake *fake, const struct batch *batch, const struct s
 
         const struct pick *pick = &batch->picks[n_picked];
 
-        view.adjustments = 0;
-        for (int j = 0; j < pick->n_adjustments; j++) {
-            struct adjustment adjustment = batch->adjustments[pick->first_adjustment + j];
-
-            view.adjustments += mix(mix(0, (uint64_t)adjustment.id), (uint64_t)adjustment.n_output);
-        }
+        view.adjustments = pick->mask ? pick->mask[0] : 0;
+        for (int j = 0; j < pick->n_adjustments; j++)
+            view.adjustments += hash_adjustment(batch->adjustments[pick->first_adjustment + j]);
+        if (pick->sampling.mirostat > 0)
+            view.mu = pick->follows ? results[n_picked - 1].mu : pick->mu;
         results[n_picked++] =
             decide(&view, pick->step, pick->sampling.sample, fake->options.forgetful);
     }

@@ -32,6 +32,6 @@ int fake_idle_turns(const struct engine_model *model);
 
 /* What follows TOKENS[N], worked out from them alone. */
 struct pick_result fake_expect(const int32_t *tokens, int n, const struct engine_request *request,
-                               bool recurrent);
+                               bool recurrent, float mu);
 
 #endif

@@ -233,7 +233,10 @@ static void assert_translates(const char *config_text, const char *expected)
 
 TEST(a_generation_config_becomes_params_or_is_refused_by_name)
 {
-    assert_translates("{\"num_beams\": 1, \"typical_p\": 1.0, \"suppress_tokens\": []}", "{}");
+    assert_translates("{\"num_beams\": 1, \"suppress_tokens\": []}", "{}");
+    assert_translates("{\"typical_p\": 0.5, \"sequence_bias\": [[[7], -2.5], [[9], 1]]}",
+                      "{\"typical_p\":0.5,\"logit_bias\":{\"7\":-2.5,\"9\":1}}");
+    assert_translates("{\"sequence_bias\": [[[7], 1], [[7, 8], 1]]}", "sequence_bias");
     assert_translates("{\"do_sample\": true, \"top_k\": 20}", "{\"temperature\":1,\"top_k\":20}");
     assert_translates("{\"do_sample\": false, \"temperature\": 0.6}", "{\"temperature\":0}");
     assert_translates("{\"temperature\": 0.6, \"top_p\": null}", "{\"temperature\":0.6}");

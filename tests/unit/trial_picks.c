@@ -80,10 +80,28 @@ static float *roll_table(int n_vocab, struct dice *dice)
     return table;
 }
 
+static void roll_rare_filters(struct sampling *sampling, struct dice *dice)
+{
+    static const float sigmas[] = {0, 0, 0, 0.5F, 3, 1e-20F, 1e30F};
+    static const float shares[] = {0, 0, 0, 0, 0.999F, 0.9F, 0.3F, 1e-20F};
+
+    sampling->top_n_sigma = DICE_PICK(dice, sigmas);
+    sampling->tail_free = DICE_PICK(dice, shares);
+    sampling->typical_p = DICE_PICK(dice, shares);
+    sampling->mirostat = sampling->temperature > 0 ? dice_between(dice, 0, 2) : 0;
+    sampling->mirostat_tau = 8 * dice_share(dice);
+    sampling->mirostat_eta = dice_share(dice);
+    if (dice_one_in(dice, 2)) {
+        sampling->top_k = 0;
+        sampling->top_p = 1;
+        sampling->min_p = 0;
+    }
+}
+
 static struct sampling roll_sampling(struct dice *dice)
 {
     static const float temperatures[] = {0, 0.3F, 0.8F, 1, 1, 5, 1e-30F, 1e30F};
-    static const int32_t top_ks[] = {0, 0, 0, 1, 2, 50, 1000, INT32_MAX};
+    static const int32_t top_ks[] = {0, 0, 0, 1, 2, 50, 1000, 3000, INT32_MAX};
     static const float top_ps[] = {1, 1, 0.95F, 0.5F, 0.01F, 1e-20F};
     static const float min_ps[] = {0, 0, 0, 0.05F, 0.7F, 1};
     static const float repetitions[] = {1, 1.3F, 0.5F, 1e30F};
@@ -98,14 +116,28 @@ static struct sampling roll_sampling(struct dice *dice)
     sampling.seed = dice_bits(dice);
     sampling.index = dice_bits(dice);
     sampling.sample = (uint32_t)dice_bits(dice);
+    if (dice_one_in(dice, 2))
+        roll_rare_filters(&sampling, dice);
     return sampling;
 }
 
+/* Words that allow all, none or some; the id FREE is allowed. */
+static const uint32_t *roll_mask(uint32_t *mask, int n_vocab, int free, struct dice *dice)
+{
+    for (int i = 0; i < (n_vocab + 31) / 32; i++)
+        mask[i] =
+            dice_one_in(dice, 2) ? (uint32_t)dice_bits(dice) : -(uint32_t)dice_one_in(dice, 2);
+    mask[free / 32] |= 1U << free % 32;
+    return mask;
+}
+
 /* Its adjustments are of neighbouring ids, and leave one id alone at least. */
-static struct pick roll_pick(struct adjustment *adjustments, int row, int n_vocab,
+static struct pick roll_pick(struct adjustment *adjustments, uint32_t *mask, int row, int n_vocab,
                              struct dice *dice)
 {
     struct pick pick = {.row = row, .sampling = roll_sampling(dice), .target = TARGET_PICKED};
+    static const float biases[] = {0, 0, 2.5F, -100, FLT_MAX};
+    static const float mus[] = {-3, 0, 1, 4, 10, 14, 20, 1e6F};
     int first_id = dice_one_in(dice, 2) ? 0 : dice_between(dice, 0, n_vocab - 1);
 
     pick.step = (uint32_t)dice_bits(dice);
@@ -114,7 +146,13 @@ static struct pick roll_pick(struct adjustment *adjustments, int row, int n_voca
         pick.n_adjustments = dice_between(dice, 0, (int)size_min(MAX_ADJUSTMENTS, n_vocab - 1));
     for (int i = 0; i < pick.n_adjustments; i++)
         adjustments[pick.first_adjustment + i] =
-            (struct adjustment){(first_id + i) % n_vocab, dice_between(dice, ADJUSTMENT_BAN, 3)};
+            (struct adjustment){(first_id + i) % n_vocab, dice_between(dice, ADJUSTMENT_UNSEEN, 3)};
+    for (int i = 0; i < pick.n_adjustments; i++)
+        adjustments[pick.first_adjustment + i].bias = DICE_PICK(dice, biases);
+    if (dice_one_in(dice, 4))
+        pick.mask = roll_mask(mask, n_vocab, (first_id + pick.n_adjustments) % n_vocab, dice);
+    pick.mu = DICE_PICK(dice, mus);
+    pick.follows = row > 0 && pick.sampling.mirostat > 0 && dice_one_in(dice, 2);
     pick.want_logprob = !dice_one_in(dice, 3);
     pick.processed_logprobs = dice_one_in(dice, 2);
     if (pick.want_logprob && dice_one_in(dice, 2))
@@ -129,6 +167,8 @@ static int compare_result(const struct pick_result *result, const struct pick_re
 {
     if (result->token != expected->token)
         return error_set(err, 1, "picked %d, expected %d", result->token, expected->token);
+    if (exact_bits(result->mu) != exact_bits(expected->mu))
+        return error_set(err, 1, "mu %a, expected %a", result->mu, expected->mu);
     if (result->token == TOKEN_INVALID || !pick->want_logprob)
         return 0;
     if (exact_bits(result->logprob) != exact_bits(expected->logprob))
@@ -180,10 +220,12 @@ int trial_run_picks(int n_vocab, int n_picks, uint64_t seed, const struct subjec
     int32_t *pages = xcalloc(n_picks, sizeof *pages);
     struct pick *picks = xcalloc(n_picks, sizeof *picks);
     struct adjustment *adjustments = xcalloc(n_picks, MAX_ADJUSTMENTS * sizeof *adjustments);
+    int mask_words = (n_vocab + 31) / 32;
+    uint32_t *masks = xcalloc(n_picks, mask_words * sizeof *masks);
     struct span span = {0, n_picks, 0, pages, NULL, STATE_NONE, STATE_NONE, n_picks};
     struct picking picking = {
-        .batch = {n_picks, 1, n_picks, n_picks * MAX_ADJUSTMENTS, tokens, &span, picks,
-                  adjustments},
+        .batch = {n_picks, 1, n_picks, n_picks * MAX_ADJUSTMENTS, tokens, &span, picks, adjustments,
+                  .mask_words = mask_words},
         .table = roll_table(n_vocab, &dice),
         .expected = xcalloc(n_picks, sizeof *picking.expected),
         .tops = xcalloc(n_picks, MAX_TOP * sizeof *picking.tops),
@@ -193,10 +235,14 @@ int trial_run_picks(int n_vocab, int n_picks, uint64_t seed, const struct subjec
     trial_plan_of_logits(&picking.plan, picking.table, N_ROW_KINDS, n_vocab);
     for (int i = 0; i < n_picks; i++) {
         tokens[i] = i % (int)size_min(N_ROW_KINDS, n_vocab);
-        picks[i] = roll_pick(adjustments, i, n_vocab, &dice);
-        picking.expected[i] = scalar_pick(picking.tops + (size_t)i * MAX_TOP,
-                                          picking.table + (size_t)tokens[i] * n_vocab, n_vocab,
-                                          &picks[i], adjustments);
+        picks[i] = roll_pick(adjustments, masks + (size_t)i * mask_words, i, n_vocab, &dice);
+
+        struct pick alone = picks[i];
+
+        alone.mu = alone.follows ? picking.expected[i - 1].mu : alone.mu;
+        picking.expected[i] =
+            scalar_pick(picking.tops + (size_t)i * MAX_TOP,
+                        picking.table + (size_t)tokens[i] * n_vocab, n_vocab, &alone, adjustments);
     }
     for (int i = 0; result == 0 && i < n_subjects; i++)
         result = try_subject(&picking, subjects[i], err);
@@ -207,6 +253,7 @@ int trial_run_picks(int n_vocab, int n_picks, uint64_t seed, const struct subjec
     free(tokens);
     free(pages);
     free(picks);
+    free(masks);
     free(adjustments);
     if (result < 0)
         return error_prefix(err, "%d ids, seed %llu", n_vocab, (unsigned long long)seed);
