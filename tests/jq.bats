@@ -105,16 +105,16 @@ load jq
     cat >batch.jsonl <<'END'
 {"custom_id": "chat", "url": "/v1/chat/completions", "body": {"model": "m", "messages": [{"role": "user", "content": "hi"}], "chat_template_kwargs": {"a": false}, "max_completion_tokens": 3, "n": 2, "temperature": 1, "stream": false, "user": "u"}}
 {"custom_id": "text", "url": "/v1/completions", "body": {"prompt": "a", "max_tokens": 4, "stop": "zz", "top_p": null}}
-{"custom_id": "bias", "url": "/v1/completions", "body": {"prompt": "a", "logit_bias": {"5": 1}}}
+{"custom_id": "best", "url": "/v1/completions", "body": {"prompt": "a", "best_of": 2}}
 {"custom_id": "seed", "url": "/v1/completions", "body": {"prompt": "a", "seed": 9007199254740993}}
 {"custom_id": "embed", "url": "/v1/embeddings", "body": {"input": "a"}}
 END
     align_jq 'inputs | from_openai_batch' batch.jsonl | generate 2>errors |
         align_jq 'items(inputs) | to_openai_batch' >answers.jsonl
-    assert_contains "$(<errors)" logit_bias
+    assert_contains "$(<errors)" best_of
     assert_equal "$(align_jq 'input | from_openai_batch.chat_template_kwargs' batch.jsonl)" '{"a":false}'
     assert_equal "$(jq -r '.custom_id, .error.code // .response.body.object' answers.jsonl | xargs)" \
-        'chat chat.completion text text_completion bias bad_params seed bad_params embed no_prompt'
+        'chat chat.completion text text_completion best bad_params seed bad_params embed no_prompt'
     assert_equal "$(jq -c '.response.body.choices[]? | .message.content // .text' answers.jsonl)" "$({
         generate -q --bare --chat -p hi --max-new-tokens 3 -n 2 --temperature 1
         generate -q --bare -p a --max-new-tokens 4

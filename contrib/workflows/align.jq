@@ -70,6 +70,9 @@ def after_thinking($is_open):
 
 def after_thinking: after_thinking(thinks);
 
+# A row's text without its thinking, which --reasoning has taken out already.
+def reply_text: if has("reasoning") then .text else .text | if . then after_thinking else . end end;
+
 # The options of a kind that generates.  $stops keep a base model from writing one more example.
 # A chat model ends its turn by itself, and may mark its thinking with special tokens.
 def stop_options($stops): if chat then ["--keep-special-tokens"] else [$stops[] | "--stop", .] end;
@@ -105,7 +108,7 @@ def items(rows):
         end;
         .done // empty);
 
-def without_thinking: .rows |= map(if .text then .text |= after_thinking else . end);
+def without_thinking: .rows |= map(if .text then .text = reply_text else . end);
 
 # An item as it is graded or exported.
 def replies: if chat then without_thinking else . end;
@@ -206,8 +209,8 @@ def verdicts($gold):
 # An item's grade by the metric `equivalent` and then by `metrics`, with the reference answer in
 # `gold` and the first sample's in `answer`.
 def graded_by_value(gold; metrics):
-    def is_unparsed: .answer == null and (.text // "" | after_thinking | test("\\S"));
-    .rows |= map(.answer = (.text | if . then after_thinking | final_answer else . end))
+    def is_unparsed: .answer == null and (reply_text // "" | test("\\S"));
+    .rows |= map(.answer = (reply_text | if . then final_answer else . end))
     | graded((gold as $gold | .rows | map(.answer) | verdicts($gold)
               | sample_metrics("equivalent"; true)) + metrics)
       + {unparsed: (.rows | map(select(is_unparsed)) | length),
@@ -463,43 +466,81 @@ def humaneval_samples:
     | {task_id: $input.task_id,
        completion: (if chat then humaneval_code($input.prompt // "") else . end)};
 
+# A parameter of an OpenAI request, as {key, value}, as options.  Some names are vLLM's or
+# llama.cpp's.
+def openai_options:
+    def option_name:
+        {max_tokens: "max_new_tokens", max_completion_tokens: "max_new_tokens", n: "samples",
+         stop_token_ids: "stop_token_id", thinking_token_budget: "max_reasoning_tokens",
+         guided_json: "json_schema", guided_regex: "regex", guided_choice: "choice",
+         repeat_last_n: "penalty_last_n", tfs_z: "tail_free"}[.]
+        // .;
+    def of_format:
+        if . == {type: "text"} then {}
+        elif . == {type: "json_object"} then {json_schema: {type: "object"}}
+        else {json_schema: (select(.type? == "json_schema").json_schema.schema? | values)}
+             // {response_format: .}
+        end;
+    .key as $key | .value
+    | if $key == "stop" then {stop: ([.] | flatten)}
+      elif $key == "seed" and type == "number" and fabs >= 9007199254740992
+      then {seed: "rounded by jq"}
+      elif $key == "response_format" then of_format
+      elif $key == "reasoning_effort" then {reasoning: true}
+      elif $key == "tool_choice" and (. == "auto" or . == "none") then {}
+      elif . == false and ($key | IN("reasoning", "parse_tool_calls") | not) then {}
+      else {($key | option_name): .}
+      end;
+
 # A line of an OpenAI batch input file as a record.  What align has no option for stays in `params`,
 # so that align-generate refuses it by name, in an error row.
 def from_openai_batch:
-    def option_name:
-        {max_tokens: "max_new_tokens", max_completion_tokens: "max_new_tokens", n: "samples"}[.]
-        // .;
-    def option_value:
-        if .key == "stop" then [.value] | flatten
-        elif .key == "seed" and (.value | type == "number" and fabs >= 9007199254740992)
-        then "rounded by jq"
-        else .value
-        end;
     def given($key): select(has($key)) | {($key): .[$key]};
-    (.body // {} | with_entries(select(.value != null and .value != false))) as $body
+    def conversation:
+        if .reasoning_effort then .chat_template_kwargs += {reasoning_effort} else . end
+        | [{messages}, given("tools", "parallel_tool_calls", "chat_template_kwargs")] | add;
+    (.body // {} | with_entries(select(.value != null))) as $body
     | {custom_id, model: $body.model}
-      + if .url == "/v1/chat/completions"
-        then $body | [{messages}, given("tools", "chat_template_kwargs")] | add
+      + if .url == "/v1/chat/completions" then $body | conversation
         elif .url != "/v1/completions" then {url}
         elif ($body.prompt | type) == "array" then {prompt_ids: $body.prompt}
         else $body | {prompt}
         end
-      + {params: ($body | del(.model, .messages, .tools, .chat_template_kwargs, .prompt, .user,
-                              .metadata, .store)
-                  | with_entries({key: (.key | option_name), value: option_value}))};
+      + {params: ($body
+          | reduce (del(.model, .messages, .tools, .parallel_tool_calls, .chat_template_kwargs,
+                        .prompt, .user, .metadata, .store)
+                    | to_entries[] | openai_options) as $options
+                (if (.tools // []) == [] then {} else {parse_tool_calls: (.tool_choice != "none")} end;
+                 . + $options))};
+
+def openai_choice($is_chat):
+    (.tool_calls // [])[:if .input.parallel_tool_calls == false then 1 else null end] as $calls
+    | ((select(.reasoning) | {reasoning, reasoning_content: .reasoning}) // {}) as $thinking
+    | ($thinking + if $calls == [] then {} else {tool_calls: $calls} end) as $parts
+    | {index: .sample}
+      + if $is_chat
+        then {message: ({role: "assistant",
+                         content: (if .text == "" and $calls != [] then null else .text end)}
+                        + $parts)}
+        else {text} + $parts
+        end
+      + {logprobs: null,
+         finish_reason: (if $calls != [] and .finish_reason == "stop" then "tool_calls"
+                         else .finish_reason end)};
 
 def openai_body:
     (.input | has("messages")) as $is_chat
+    | (.rows | map(.n_reasoning_tokens) | add) as $reasoning_tokens
     | {id: "align-\(.index)",
        object: (if $is_chat then "chat.completion" else "text_completion" end),
        created: 0,
        model: .input.model,
-       choices: [.rows[] | {index: .sample}
-           + if $is_chat then {message: {role: "assistant", content: .text}} else {text} end
-           + {logprobs: null, finish_reason}],
+       choices: (.rows | map(openai_choice($is_chat))),
        usage: ({prompt_tokens: .rows[0].n_prompt_tokens,
                 completion_tokens: (.rows | map(.n_generated_tokens) | add)}
-               | .total_tokens = add)};
+               | .total_tokens = add
+               | if $reasoning_tokens then .completion_tokens_details = {$reasoning_tokens}
+                 else . end)};
 
 # An item as a line of an OpenAI batch output file.
 def to_openai_batch:

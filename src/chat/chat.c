@@ -285,6 +285,12 @@ enum chat_result chat_render(struct buffer *out, const struct chat *chat,
     return result;
 }
 
+bool chat_mentions(const struct chat *chat, const char *text)
+{
+    return strstr(buffer_string(&chat->source.usual.text), text) ||
+           strstr(buffer_string(&chat->source.with_tools.text), text);
+}
+
 int chat_template_digest(char out[DIGEST_HEX_SIZE], const char *folder, struct error *err)
 {
     struct chat_source source = {0};

@@ -63,6 +63,9 @@ enum chat_result chat_render(struct buffer *out, const struct chat *chat,
 /* Whether the prompt of INPUT ends inside its last message. */
 bool chat_continues(const struct chat *chat, const struct chat_input *input);
 
+/* Whether TEXT stands in the source of a template. */
+bool chat_mentions(const struct chat *chat, const char *text);
+
 /* Digests the text of FOLDER's templates, whichever file holds them and whether or not they
  * compile. Returns 1, or 0 if there is none, or -1 for a file that cannot be read. */
 int chat_template_digest(char out[DIGEST_HEX_SIZE], const char *folder, struct error *err);

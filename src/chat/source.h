@@ -1,4 +1,4 @@
-/* Where a checkpoint keeps its chat templates and special tokens. Private to chat.c. */
+/* Where a checkpoint keeps its chat templates and special tokens. */
 #ifndef ALIGN_CHAT_SOURCE_H
 #define ALIGN_CHAT_SOURCE_H
 

@@ -1,5 +1,6 @@
 #include "grammar/lexicon.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -77,4 +78,26 @@ void lexicon_free(struct lexicon *lexicon)
     free(lexicon->starts);
     free(lexicon->nodes);
     free(lexicon);
+}
+
+int32_t lexicon_find(const struct lexicon *lexicon, const char *text, size_t length)
+{
+    int32_t found = -1;
+    size_t depth = 0;
+
+    for (size_t i = 0; i < lexicon->n_nodes && lexicon->nodes[i].depth == depth;) {
+        struct lexicon_node node = lexicon->nodes[i];
+        bool is_on_path = node.byte == (uint8_t)text[depth];
+
+        if (is_on_path && depth + 1 < length && node.after > i + 1) {
+            depth++;
+            i++;
+            continue;
+        }
+        if (is_on_path && depth + 1 == length && node.token < lexicon->n_tokens &&
+            node.token > found)
+            found = node.token;
+        i = node.after;
+    }
+    return found;
 }

@@ -29,6 +29,9 @@ struct lexicon *lexicon_new(int32_t n_tokens,
                             const void *context);
 void lexicon_free(struct lexicon *lexicon);
 
+/* The highest id of a token that is TEXT, which is not empty; or -1. */
+int32_t lexicon_find(const struct lexicon *lexicon, const char *text, size_t length);
+
 static inline const char *lexicon_token(size_t *length, const struct lexicon *lexicon, int32_t id)
 {
     *length = lexicon->starts[id + 1] - lexicon->starts[id];

@@ -39,6 +39,8 @@ static int resolve_params(struct checked_request *checked, struct error *err)
             return -1;
     }
     checked->own_seed = params_has(&layer, "seed");
+    if (params_has(&layer, "reasoning") && !layer.reasoning)
+        params->max_reasoning_tokens = NO_BUDGET;
     params_overlay(params, &layer);
     return job_check_params(params, checked->job, STATUS_DATA, err);
 }
@@ -68,6 +70,36 @@ static int gather_stop_ids(struct checked_request *checked, struct error *err)
     add_stop_ids(all, &params->stop_token_id);
     if (params->min_tokens > 0 && all->count == (size_t)job_model(checked->job)->plan.n_vocab)
         return error_set(err, STATUS_DATA, "every id stops, so min_tokens leaves none to pick");
+    return 0;
+}
+
+bool checked_stops_at(const struct checked_request *checked, int32_t id)
+{
+    for (size_t i = 0; i < checked->stop_ids.count; i++)
+        if (checked->stop_ids.ids[i] == id)
+            return true;
+    return false;
+}
+
+static bool reads_markers(const struct params *params)
+{
+    return params_split_reasoning(params) || params->parse_tool_calls;
+}
+
+/* A prompt that no template rendered here has the markers of the checkpoint's. */
+static int prepare_reply(struct checked_request *checked, struct error *err)
+{
+    const struct params *params = &checked->params;
+    struct constraints *constraints = checked->job->constraints;
+
+    if (constraints_hold(&checked->constraint, constraints, params, err) < 0)
+        return -1;
+    if (reads_markers(params))
+        checked->markers = checked->request->opens_turn
+                               ? checked->request->markers
+                               : constraints_markers(constraints, &checked->job->runtime->folders);
+    if (params->max_reasoning_tokens != NO_BUDGET || (params->reasoning && checked->constraint))
+        checked->spelling = constraints_spelling(constraints);
     return 0;
 }
 
@@ -195,6 +227,10 @@ void checked_digest(char out[DIGEST_HEX_SIZE], const struct checked_request *che
     json_member_bool(&text, "own_seed", checked->own_seed);
     if (params->truncate != TRUNCATE_NONE)
         json_member_int(&text, "bos", checked->job->bos);
+    if (reads_markers(params))
+        markers_write(&text, &checked->markers);
+    if (params->parse_tool_calls && json_get(request->record, "tools"))
+        json_write_member(&text, json_get(request->record, "tools"));
     if (params->echo)
         json_member_string_n(&text, "prompt", request->prompt.data, request->prompt.length);
     json_end_object(&text);
@@ -215,7 +251,7 @@ struct checked_request *check_request(struct request *request, const struct job 
     if (request->code)
         return checked;
     if (resolve_params(checked, &err) < 0 || gather_stop_ids(checked, &err) < 0 ||
-        constraints_hold(&checked->constraint, job->constraints, &checked->params, &err) < 0)
+        prepare_reply(checked, &err) < 0)
         code = "bad_params";
     else if (check_all_ids(checked, &err) < 0)
         code = "token_out_of_range";

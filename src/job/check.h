@@ -9,11 +9,13 @@ struct checked_request {
     struct request *request; /* a bad one has its `code` set, and no samples */
     struct params params;
     bool own_seed;
-    struct id_list stop_ids;       /* that end a completion; distinct */
-    struct constraint *constraint; /* or NULL */
-    int64_t n_samples;             /* completions or continuations */
-    bool is_truncated;             /* some sample does not read the whole prompt */
-    char digest[DIGEST_HEX_SIZE];  /* a row's `request` */
+    struct id_list stop_ids;        /* that end a completion; distinct */
+    struct constraint *constraint;  /* or NULL */
+    struct markers markers;         /* where the params have a use for them */
+    const struct lexicon *spelling; /* with special tokens; where a guide follows the thinking */
+    int64_t n_samples;              /* completions or continuations */
+    bool is_truncated;              /* some sample does not read the whole prompt */
+    char digest[DIGEST_HEX_SIZE];   /* a row's `request` */
 
     struct arena arena;
     int n_holders;
@@ -25,6 +27,8 @@ struct checked_request *check_request(struct request *request, const struct job 
 /* It is freed when the last holder lets go. checked_release accepts NULL. */
 struct checked_request *checked_hold(struct checked_request *checked);
 void checked_release(struct checked_request *checked);
+
+bool checked_stops_at(const struct checked_request *checked, int32_t id);
 
 /* Sets OUT, which the caller frees, to the ids that the model reads before sample SAMPLE: the
  * prompt, the context or the sequence to classify, cut if it is too long and that was asked for.

@@ -6,8 +6,9 @@
 
 struct completion;
 
+/* SAMPLE is its number, which goes into the ids of its tool calls. */
 struct completion *completion_new(const struct checked_request *checked,
-                                  const struct token_list *prompt);
+                                  const struct token_list *prompt, int64_t sample);
 void completion_free(struct completion *completion);
 
 /* Returns false if ID stops it. */
@@ -20,10 +21,13 @@ enum guide_verdict completion_verdict(const struct completion *completion);
 /* No more tokens will come. */
 void completion_end(struct completion *completion);
 
-/* Before the end, only as much as no stop string can take back. */
+/* The answer. Before the end, only as much as no stop string, marker or tool call can take back. */
 const char *completion_text(size_t *length, const struct completion *completion);
 
-/* After the end: sets ROW's text and its reasons. */
+/* The thinking, likewise; NULL while there is none. */
+const char *completion_reasoning(size_t *length, const struct completion *completion);
+
+/* After the end: sets ROW's text, reasoning, tool calls and reasons. */
 void completion_describe(struct completion_row *row, const struct completion *completion);
 
 #endif

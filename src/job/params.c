@@ -89,6 +89,15 @@ const struct option_row params_table[] = {
     {PARAM(choice, OPTION_STRINGS), "TEXT", "Write one of these texts; repeatable",
      .traits = LATER | CONSTRAINS},
 
+    {.help = "Reasoning and tools:", .group = HELP_REPLIES},
+    {PARAM(reasoning, OPTION_SWITCH), NULL, "Put the thinking in a key of its own",
+     .traits = LATER},
+    {PARAM(max_reasoning_tokens, OPTION_COUNT), "N",
+     "The same, and end the thinking after N tokens", .standard = NO_BUDGET,
+     .max = MAX_REASONING_TOKENS, .traits = LATER},
+    {PARAM(parse_tool_calls, OPTION_SWITCH), NULL, "Put tool calls in a key of their own",
+     .traits = LATER},
+
     {PARAM(eos_token_ids, OPTION_IDS), .max = INT32_MAX, .traits = PER_JOB},
     {PARAM(logprobs, OPTION_COUNT), "K", "Add each token's log-probability, and the K best",
      .standard = NO_LOGPROBS, .max = INT32_MAX, .traits = PER_JOB, .group = HELP_OUTPUT},

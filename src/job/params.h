@@ -20,6 +20,8 @@ enum logprobs_mode {
 };
 
 #define NO_LOGPROBS (-1)
+#define NO_BUDGET (-1)
+#define MAX_REASONING_TOKENS 1000000
 
 /* Zeroed, it is a layer that sets nothing. Lists live in the arena that the setter was given. */
 struct params {
@@ -50,10 +52,18 @@ struct params {
     struct string json_schema, regex;
     struct string_list choice;
 
+    bool reasoning, parse_tool_calls;
+    int32_t max_reasoning_tokens; /* or NO_BUDGET */
+
     int32_t logprobs; /* K, or NO_LOGPROBS */
     enum logprobs_mode logprobs_mode;
     bool echo;
 };
+
+static inline bool params_split_reasoning(const struct params *params)
+{
+    return params->reasoning || params->max_reasoning_tokens != NO_BUDGET;
+}
 
 enum {
     PARAMS_MAX_ROWS = 64

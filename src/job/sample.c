@@ -122,7 +122,7 @@ struct sample *sample_new(struct checked_request *checked, int64_t number)
     } else {
         sample->n_prompt = sample->ids.count;
         if (job_generates(checked->job))
-            sample->completion = completion_new(checked, &sample->ids);
+            sample->completion = completion_new(checked, &sample->ids, number);
         plan_parts(sample);
         if (sample->completion)
             sample->parts[0].guide_state = completion_guide_state(sample->completion);
@@ -288,6 +288,12 @@ const char *sample_text(size_t *length, const struct sample *sample)
 {
     *length = 0;
     return sample->completion ? completion_text(length, sample->completion) : "";
+}
+
+const char *sample_reasoning(size_t *length, const struct sample *sample)
+{
+    *length = 0;
+    return sample->completion ? completion_reasoning(length, sample->completion) : NULL;
 }
 
 struct row_head sample_head(const struct sample *sample, struct sharding shard)

@@ -70,8 +70,10 @@ static inline bool sample_is_last(const struct sample *sample)
 int sample_submit(struct sample *sample, struct engine *engine, struct error *err);
 void sample_cancel(struct sample *sample, struct engine *engine);
 
-/* The start of a completion's text that no later token can change. */
+/* The start of a completion's answer that no later token can change, and of its thinking, which is
+ * NULL while there is none. */
 const char *sample_text(size_t *length, const struct sample *sample);
+const char *sample_reasoning(size_t *length, const struct sample *sample);
 
 /* What its row starts with. */
 struct row_head sample_head(const struct sample *sample, struct sharding shard);

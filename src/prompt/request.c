@@ -82,6 +82,8 @@ static void write_extra(struct buffer *out, const struct request *request)
         json_member_null(out, "turn_end_id");
     else if (request->opens_turn)
         json_member_int(out, "turn_end_id", request->turn_end);
+    if (request->opens_turn)
+        markers_write(out, &request->markers);
     if (request->is_table_row)
         json_member_bool(out, "from_table", true);
     if (request->n_continuations == 0 || request->is_rolling)

@@ -11,7 +11,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "chat/chat.h"
+#include "chat/markers.h"
 #include "format/json.h"
 #include "prompt/prompts.h"
 #include "tokenizer/tokenizer.h"
@@ -60,6 +60,7 @@ struct request {
      * with which it ends that turn.  TOKEN_NONE if not, or if it ends it with none. */
     bool opens_turn;
     int32_t turn_end;
+    struct markers markers; /* of that template */
 
     /* For scoring; none of the lists is empty.  Each continuation is a sample that follows CONTEXT.
      * REQUEST_ROLLING has the start token as its context, and the text as its one continuation.

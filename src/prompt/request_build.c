@@ -72,6 +72,7 @@ int builder_open_chat(struct builder *builder)
         return -1;
     }
     turn_end_find(&builder->turn_end, builder->chat, builder->tokenizer);
+    builder->markers = markers_find(builder->chat);
     return 0;
 }
 
@@ -79,7 +80,8 @@ int build_continues(struct build *build)
 {
     struct chat_input input = {.variables = json_get(build->record, "chat_template_kwargs")};
 
-    return builder_open_chat(build->builder) < 0 ? -1 : chat_continues(build->builder->chat, &input);
+    return builder_open_chat(build->builder) < 0 ? -1
+                                                 : chat_continues(build->builder->chat, &input);
 }
 
 int build_render(struct buffer *out, struct build *build, const struct json *messages,
@@ -235,6 +237,7 @@ int build_prompt(struct build *build, const struct prompt_field *prompt, bool is
     build->is_chat = true;
     request->opens_turn = mode == REQUEST_GENERATE || mode == REQUEST_SCORE;
     request->turn_end = request->opens_turn ? build->builder->turn_end.token : TOKEN_NONE;
+    request->markers = build->builder->markers;
 
     /* A template writes its own special tokens. */
     return build_encode(&request->ids, build, request->prompt.data, request->prompt.length,

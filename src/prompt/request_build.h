@@ -34,6 +34,7 @@ struct builder {
     const char *folder;
     struct chat *chat; /* NULL until a record needs it */
     struct turn_end turn_end;
+    struct markers markers;
     unsigned warned;
     struct error fault; /* ends the run, unless its status is 0 */
 };

@@ -125,6 +125,8 @@ static int read_prompt(struct build *build, const struct json *row)
     request->opens_turn = build->is_chat = turn_end != NULL;
     if (json_to_int64(&id, turn_end) && id >= 0 && id <= INT32_MAX)
         request->turn_end = (int32_t)id;
+    if (!markers_read(&request->markers, json_get(row, "markers")))
+        return request_fail(request, "bad_row", "\"markers\" is not as align-tokenize writes it");
     return build_read_ids(&request->ids, build, json_get(row, "prompt_ids"), "prompt_ids");
 }
 

@@ -90,6 +90,19 @@ static void write_finish(struct buffer *line, const struct completion_row *row)
         json_write_null(line);
 }
 
+static void write_reply(struct buffer *line, const struct completion_row *row)
+{
+    json_member_string_n(line, "text", row->text ? row->text : "", row->text_length);
+    if (row->with_reasoning && row->reasoning)
+        json_member_string_n(line, "reasoning", row->reasoning, row->reasoning_length);
+    else if (row->with_reasoning)
+        json_member_null(line, "reasoning");
+    if (row->tool_calls) {
+        json_write_key(line, "tool_calls");
+        json_write_raw(line, row->tool_calls, strlen(row->tool_calls));
+    }
+}
+
 void row_write_request(struct buffer *line, const struct request_row *row)
 {
     begin_row(line, "request", row->index);
@@ -104,10 +117,12 @@ void row_write_completion(struct buffer *line, const struct row_head *head,
                           const struct completion_row *row)
 {
     begin_result(line, "completion", head);
-    json_member_string_n(line, "text", row->text ? row->text : "", row->text_length);
+    write_reply(line, row);
     write_finish(line, row);
     json_member_uint(line, "n_prompt_tokens", row->n_prompt_tokens);
     json_member_uint(line, "n_generated_tokens", row->tokens.count);
+    if (row->with_reasoning)
+        json_member_uint(line, "n_reasoning_tokens", row->n_reasoning_tokens);
     write_tokens(line, &row->tokens, row->tokens.with_logprobs);
     write_prompt(line, row->echo);
     end_row(line, head->input);

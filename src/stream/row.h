@@ -83,6 +83,11 @@ struct completion_row {
     size_t n_prompt_tokens;
     struct row_tokens tokens;
     const struct row_prompt *echo; /* or NULL */
+
+    bool with_reasoning;
+    const char *reasoning; /* NULL is written as null */
+    size_t reasoning_length, n_reasoning_tokens;
+    const char *tool_calls; /* a JSON array; or NULL, which leaves the key out */
 };
 
 struct score_row {

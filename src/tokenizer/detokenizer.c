@@ -74,22 +74,28 @@ static bool read_token(struct span *bytes, struct detokenizer *stream, const str
     return decoder_read(bytes, stream->scratch, stream->decoder, is_first);
 }
 
-void tokenizer_token_bytes(struct buffer *out, const struct tokenizer *tokenizer, int32_t id)
+void tokenizer_token_spelling(struct buffer *out, const struct tokenizer *tokenizer, int32_t id)
 {
     const struct token *token = vocabulary_token(&tokenizer->vocabulary, id);
     struct buffer scratch[2] = {0};
 
-    if (!token || token->is_special)
+    if (!token)
         return;
 
     struct span bytes = {token->text, token->length};
 
-    if (tokenizer->decoder.adds_spaces)
+    if (tokenizer->decoder.adds_spaces && !token->is_special)
         buffer_append_byte(out, ' ');
     decoder_read(&bytes, scratch, &tokenizer->decoder, false);
     buffer_append(out, bytes.text, bytes.length);
     buffer_free(&scratch[0]);
     buffer_free(&scratch[1]);
+}
+
+void tokenizer_token_bytes(struct buffer *out, const struct tokenizer *tokenizer, int32_t id)
+{
+    if (!tokenizer_is_special(tokenizer, id))
+        tokenizer_token_spelling(out, tokenizer, id);
 }
 
 static bool is_hidden(const struct detokenizer *stream, const struct token *token)

@@ -64,6 +64,9 @@ int tokenizer_encode(struct token_list *out, const struct tokenizer *tokenizer, 
  * for a special token or an id without a token. */
 void tokenizer_token_bytes(struct buffer *out, const struct tokenizer *tokenizer, int32_t id);
 
+/* The same, but a special token has its text too. */
+void tokenizer_token_spelling(struct buffer *out, const struct tokenizer *tokenizer, int32_t id);
+
 /* Ids to text, one at a time:
  *
  *     struct detokenizer *stream = detokenizer_new(tokenizer, prompt, n_prompt, false);

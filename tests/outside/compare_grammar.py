@@ -1,8 +1,10 @@
 """Usage: compare_grammar.py schemas|patterns|models GRAMMAR-WALK [COUNT]
+       compare_grammar.py rows CHECKPOINT [COUNT]
 
 Holds the grammars against jsonschema and re, both ways: all that they write is valid, and
 they take a random text exactly if it is valid.  The texts keep to what the manual promises:
-keys in the schema's order, and no exponent in a number.
+keys in the schema's order, and no exponent in a number.  "rows" holds what align-generate
+writes under such schemas and patterns against the same two.
 """
 
 import datetime
@@ -192,6 +194,34 @@ def check(case, answer):
     return sum(expected), len(answer["written"])
 
 
+def generate(checkpoint, count="600"):
+    """The bias helps a random model to end its strings, lists and objects."""
+    with open(f"{checkpoint}/tokenizer.json") as file:
+        vocabulary = json.load(file)["model"]["vocab"]
+    bias = {vocabulary[text]: 4 for text in '"]}'}
+    cases = [*random_schemas(int(count) // 4), *random_patterns(int(count) // 8)]
+    cases += list(pydantic_models())[:2]
+    records = ""
+    for case in cases:
+        constraint = {"json_schema": case.get("schema"), "regex": case.get("pattern")}
+        records += json.dumps({"prompt": "A", "params": constraint | {"logit_bias": bias}}) + "\n"
+    command = ["align-generate", "-c", checkpoint, "--device", "cpu", "--bare", "--allow-errors"]
+    command += ["--temperature", "2", "-n", "3"]
+    output = subprocess.run(command, input=records.encode(), capture_output=True, check=True)
+    rows = [json.loads(line) for line in output.stdout.splitlines()]
+    whole = [row for row in rows if row.get("finish_reason") == "stop"]
+    for row in whole:
+        assert is_valid(cases[row["index"]], row["text"]), row
+    n_errors = sum(row["row_type"] == "error" for row in rows)
+    for row in rows:
+        if row["row_type"] == "error":
+            check(cases[row["index"]], {"error": "no text fits it"})
+    print(
+        f"{len(cases)} constraints: {len(whole)} valid rows of {len(rows)}; {n_errors} fit no text"
+    )
+    assert len(whole) > 0.8 * len(rows)
+
+
 def main(kind, program, count="600"):
     makers = {"schemas": random_schemas, "patterns": random_patterns}
     cases = list(makers[kind](int(count)) if kind in makers else pydantic_models())
@@ -204,4 +234,7 @@ def main(kind, program, count="600"):
     assert min(n_taken, n_written) >= len(cases)
 
 
-main(*sys.argv[1:])
+if sys.argv[1] == "rows":
+    generate(*sys.argv[2:])
+else:
+    main(*sys.argv[1:])

@@ -21,3 +21,8 @@ compare() {
     need_python jsonschema pydantic
     compare models
 }
+
+@test "what align-generate writes with random weights is valid too" {
+    need_python jsonschema pydantic
+    "$PYTHON" "$BATS_TEST_DIRNAME/compare_grammar.py" rows "$ALIGN_SRCDIR/tests/fixtures/llama" >&3
+}

@@ -75,7 +75,8 @@ static void check(const char *params, const char *prompt, const char *script, co
 {
     struct runtime runtime = {.tokenizer = toy_tokenizer()};
     struct job job = {.runtime = &runtime};
-    struct checked_request checked = {.job = &job, .stop_ids = {(int32_t[]){EOS}, 1}};
+    struct checked_request checked = {
+        .job = &job, .params = params_defaults(64), .stop_ids = {(int32_t[]){EOS}, 1}};
     struct token_list context = ids_of(runtime.tokenizer, prompt);
     struct token_list output = ids_of(runtime.tokenizer, script);
     struct buffer found = {0};
@@ -88,7 +89,7 @@ static void check(const char *params, const char *prompt, const char *script, co
     assert_int_equal(params_set_object(&checked.params, &checked.arena, object, IN_RECORD, NULL),
                      0);
 
-    struct completion *completion = completion_new(&checked, &context);
+    struct completion *completion = completion_new(&checked, &context, 0);
 
     while (n_taken < output.count && completion_push(completion, output.ids[n_taken++])) {
         completion_text(&length, completion);
