@@ -126,3 +126,16 @@ briefly_follows_the_manual() {
         if .text then .logprobs[3] |= next_float else . end' rows.jsonl)
     assert_contains "$output" 'step 3: the log-probability is'
 }
+
+@test "biases, the window of the penalties, and the other filters" {
+    local line options
+    copy_checkpoint llama
+    for line in '--top-n-sigma 1.5' '--tail-free 0.9' '--typical-p 0.4' '--mirostat 1' \
+        '--mirostat 2 --mirostat-tau 3 --mirostat-eta 0.4' \
+        "${SAMPLED[*]} --logit-bias 3=2.5 --logit-bias 11=-1 --penalty-last-n 6 --top-n-sigma 2 \
+         --tail-free 0.99 --typical-p 0.9 --mirostat 1 --mirostat-tau 2"; do
+        read -ra options <<<"$line"
+        prompts 2 9 | generate --temperature 1.5 --logprobs-mode processed --max-new-tokens 30 \
+            "${options[@]}" | by_the_manual
+    done
+}

@@ -13,10 +13,16 @@
 static cJSON *receipt, *row;
 static uint64_t seed;
 static long n_compared;
+static float mu; /* after the last step */
+
+static float option_or(const char *name, double otherwise)
+{
+    return (float)number(member(member(receipt, "sampling"), name), otherwise);
+}
 
 static float option(const char *name)
 {
-    return (float)number(member(member(receipt, "sampling"), name), 0);
+    return option_or(name, 0);
 }
 
 static void read_receipt(const char *line)
@@ -52,6 +58,15 @@ static struct sampler sampler_at(int step)
         .repetition = option("repetition_penalty"),
         .presence = option("presence_penalty"),
         .frequency = option("frequency_penalty"),
+        .top_n_sigma = option("top_n_sigma"),
+        .tail_free = option_or("tail_free", 1),
+        .typical_p = option_or("typical_p", 1),
+        .tau = option_or("mirostat_tau", 5),
+        .eta = option_or("mirostat_eta", 0.1),
+        .mu = step > 0 ? mu : 2 * option_or("mirostat_tau", 5),
+        .last_n = (int)option_or("penalty_last_n", -1),
+        .mirostat = (int)option("mirostat"),
+        .biases = member(member(receipt, "sampling"), "logit_bias"),
         .seed = seed,
         .index = (uint64_t)member(row, "index")->valuedouble,
         .sample = (uint32_t)member(row, "sample")->valueint,
@@ -84,6 +99,8 @@ static void check_step(struct vector logits, const int *tokens, int n_prompt, in
     const cJSON *pair;
     int id = -1;
 
+    if (sampler.mirostat > 0)
+        mu = next_mu(z, tokens[n_prompt + step], &sampler);
     if (member(row, "finish_reason"))
         compare("token", step, at_step("token_ids", step), (float)pick(z, &sampler, step));
     compare("log-probability", step, at_step("logprobs", step),

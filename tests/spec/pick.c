@@ -2,24 +2,31 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 enum {
     PART = 1024
 };
 
+float sum_in_parts(struct vector terms)
+{
+    struct vector sums = zeros((terms.n + PART - 1) / PART);
+
+    for (int i = 0, first = 0; i < sums.n; i++, first += PART)
+        sums.x[i] = lane_sum((struct vector){MIN(PART, terms.n - first), terms.x + first});
+    return lane_sum(sums);
+}
+
 struct vector log_probabilities(struct vector logits)
 {
     float m = maximum(logits);
     struct vector out = zeros(logits.n);
-    struct vector sums = zeros((logits.n + PART - 1) / PART);
 
     for (int id = 0; id < logits.n; id++)
         out.x[id] = spec_exp(logits.x[id] - m);
-    for (int i = 0, first = 0; i < sums.n; i++, first += PART)
-        sums.x[i] = lane_sum((struct vector){MIN(PART, logits.n - first), out.x + first});
 
-    float log_total = spec_log(lane_sum(sums));
+    float log_total = spec_log(sum_in_parts(out));
 
     for (int id = 0; id < logits.n; id++)
         out.x[id] = (logits.x[id] - m) - log_total;
@@ -51,13 +58,19 @@ static struct vector penalized(struct vector logits, const struct sampler *sampl
                                const int *tokens, int n_prompt, int step)
 {
     struct vector x = copy_of(FOR_TOKEN, logits);
-    const cJSON *banned;
+    int first = sampler->last_n < 0 ? 0 : MAX(0, n_prompt + step - sampler->last_n);
+    const cJSON *banned, *bias;
 
+    cJSON_ArrayForEach (bias, sampler->biases) {
+        long id = strtol(bias->string, NULL, 10);
+
+        x.x[id] = finite_part(x.x[id] + (float)bias->valuedouble);
+    }
     for (int id = 0; id < x.n; id++) {
         bool seen = false;
         int c = 0;
 
-        for (int i = 0; i < n_prompt + step; i++) {
+        for (int i = first; i < n_prompt + step; i++) {
             seen |= tokens[i] == id;
             c += tokens[i] == id && i >= n_prompt;
         }
@@ -70,61 +83,6 @@ static struct vector penalized(struct vector logits, const struct sampler *sampl
     cJSON_ArrayForEach (banned, sampler->banned)
         x.x[banned->valueint] = -INFINITY;
     return x;
-}
-
-static struct vector top_k(struct vector z, int k)
-{
-    struct vector kept = zeros(z.n);
-
-    for (int id = 0; id < z.n; id++) {
-        int n_larger = 0;
-
-        for (int other = 0; other < z.n; other++)
-            n_larger += z.x[other] > z.x[id];
-        kept.x[id] = n_larger < k ? z.x[id] : -INFINITY;
-    }
-    return kept;
-}
-
-static struct vector top_p(struct vector z, float p)
-{
-    struct vector kept = zeros(z.n);
-    uint64_t *masses = allocate(FOR_TOKEN, (size_t)z.n, sizeof *masses);
-    uint64_t total = 0;
-
-    for (int id = 0; id < z.n; id++) {
-        masses[id] = (uint64_t)(spec_exp(z.x[id]) * 0x1p30F);
-        total += masses[id];
-    }
-
-    uint64_t limit = (uint64_t)fmax(ceil((double)p * (double)total), 1);
-
-    for (int id = 0; id < z.n; id++) {
-        uint64_t larger = 0;
-
-        for (int other = 0; other < z.n; other++)
-            larger += z.x[other] > z.x[id] ? masses[other] : 0;
-        kept.x[id] = larger < limit ? z.x[id] : -INFINITY;
-    }
-    return kept;
-}
-
-/* Steps 2 to 5, with -infinity for what is not kept. */
-static struct vector filtered(struct vector x, const struct sampler *sampler)
-{
-    struct vector z = zeros(x.n);
-    float m = maximum(x);
-
-    for (int id = 0; id < x.n; id++)
-        z.x[id] = (x.x[id] - m) / sampler->temperature;
-    if (sampler->top_k > 0)
-        z = top_k(z, sampler->top_k);
-    if (sampler->top_p < 1)
-        z = top_p(z, sampler->top_p);
-    for (int id = 0; id < z.n; id++)
-        if (spec_exp(z.x[id]) < sampler->min_p)
-            z.x[id] = -INFINITY;
-    return z;
 }
 
 struct words {

@@ -203,16 +203,19 @@ struct vector mlp_hidden(const char *name, struct vector in); /* up to its last 
 const char *router_of(const struct place *at);                /* NULL in a dense layer */
 struct vector experts(const struct place *at, struct vector to_route, struct vector in);
 
-/* pick.c: "LOGITS" */
+/* pick.c and filters.c: "LOGITS" */
 
 struct sampler {
     float temperature, top_p, min_p, repetition, presence, frequency;
-    int top_k;
+    float top_n_sigma, tail_free, typical_p, tau, eta, mu;
+    int top_k, last_n, mirostat;
     uint64_t seed, index;
     uint32_t sample;
     const cJSON *banned; /* ids, or NULL */
+    const cJSON *biases; /* by id, or NULL */
 };
 
+float sum_in_parts(struct vector terms);
 struct vector log_probabilities(struct vector logits);
 
 /* The index that follows ID in the order of a top list, or the first one for -1. */
@@ -221,6 +224,10 @@ int next_greatest(struct vector logits, int id);
 /* The row of "Processed log-probabilities". TOKENS has the prompt, then STEP ids of the output. */
 struct vector processed(struct vector logits, const struct sampler *sampler, const int *tokens,
                         int n_prompt, int step);
+
+/* Steps 2 to 9, with -infinity for what is not kept. */
+struct vector filtered(struct vector x, const struct sampler *sampler);
+float next_mu(struct vector z, int winner, const struct sampler *sampler);
 int pick(struct vector z, const struct sampler *sampler, int step);
 
 #endif
