@@ -215,6 +215,10 @@ bool cuda_is_left_out(void)
 
 int cuda_open(struct backend **out, const struct backend_options *options, struct error *err)
 {
+    if (options->numerics == NUMERICS_BLOCK)
+        return error_set(err, STATUS_UNAVAILABLE,
+                         "block numerics do not run on a GPU; use --device cpu");
+
     struct cuda_backend *cuda = xcalloc(1, sizeof *cuda);
 
     cuda->backend.ops = &cuda_ops;
