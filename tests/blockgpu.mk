@@ -1,1 +1,11 @@
-# More tests, fixtures and pages: blockgpu.
+# The stand-in's tensor cores, and `block` numerics on them.
+
+tests_standin_libcore_a_SOURCES += tests/standin/tensor_core.cc tests/standin/tensor_core.h
+
+if HAVE_STANDIN
+check_PROGRAMS += tests/standin/measured
+endif
+tests_standin_measured_SOURCES = tests/standin/measured.cc
+tests_standin_measured_LDADD = tests/standin/libcore.a
+
+OUTSIDE_TESTS += tests/outside/tensor-cores.bats

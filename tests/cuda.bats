@@ -67,9 +67,10 @@ rerun() {
 
 @test "rows depend neither on the order of threads nor on when the card does its work" {
     local numerics
+    local -x STANDIN_SM=90 # where kernels overlap
     for numerics in exact tensor; do
         STANDIN_ORDER=forward rows qwen3_5 --device cuda --numerics $numerics >late.jsonl
-        STANDIN_ORDER=reverse STANDIN_EAGER=1 STANDIN_SM=90 \
+        STANDIN_ORDER=reverse STANDIN_EAGER=1 \
             rows qwen3_5 --device cuda --numerics $numerics | cmp - late.jsonl
     done
 }

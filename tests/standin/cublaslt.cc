@@ -11,6 +11,7 @@
 #include "kernels/math.h"
 #include "tests/standin/memory.h"
 #include "tests/standin/stream.h"
+#include "tests/standin/tensor_core.h"
 
 using namespace standin;
 
@@ -198,32 +199,48 @@ struct Run {
     const float *c;
     float *d;
 
-    /* An unhalved, ascending sum is the chain that the twin of mma makes. */
+    /* An unhalved, ascending sum is the tensor core's, as in our kernels. */
     __attribute__((no_sanitize("address", "undefined"))) void operator()() const
     {
         size_t m = product.d.n_rows, n = product.d.n_columns;
         std::vector<float> left = widen(a, product.a, product.operation.transpose_a);
         std::vector<float> right = widen(b, product.b, !product.operation.transpose_b);
+        std::vector<float> sums(n * m);
         bool descends = setting_is("STANDIN_BLAS", "descending");
 
         trace(algorithm.name);
+        if (!descends && algorithm.halved != Halved::ALL)
+            tensor_core_multiply(sums.data(), right.data(), left.data(), n, m, product.depth(),
+                                 Half::BF16);
         for (size_t j = 0; j < n; j++) {
             bool halved =
                 algorithm.halved == Halved::ALL || (algorithm.halved == Halved::LAST && j == n - 1);
-            std::vector<float> sums(2 * m);
 
-            for (size_t step = 0; step < product.depth(); step++) {
-                size_t k = descends ? product.depth() - 1 - step : step;
-
-                add_scaled(&sums[halved ? k % 2 * m : 0], &left[k * m], right[k * n + j], m);
-            }
+            if (halved || descends)
+                sum_in_chains(&sums[j * m], left.data(), &right[j], halved, descends);
             for (size_t i = 0; i < m; i++) {
-                float sum = alpha * (halved ? sums[i] + sums[m + i] : sums[i]);
+                float sum = alpha * sums[j * m + i];
 
                 d[j * product.d.pitch + i] =
                     beta == 0 ? sum : fmaf(beta, c[j * product.c.pitch + i], sum);
             }
         }
+    }
+
+    /* One column of the result, in an order that is not the tensor core's. */
+    void sum_in_chains(float *out, const float *left, const float *right, bool halved,
+                       bool descends) const
+    {
+        size_t m = product.d.n_rows, n = product.d.n_columns;
+        std::vector<float> sums(2 * m);
+
+        for (size_t step = 0; step < product.depth(); step++) {
+            size_t k = descends ? product.depth() - 1 - step : step;
+
+            add_scaled(&sums[halved ? k % 2 * m : 0], &left[k * m], right[k * n], m);
+        }
+        for (size_t i = 0; i < m; i++)
+            out[i] = sums[i] + sums[m + i];
     }
 
     __attribute__((no_sanitize("address", "undefined"))) static void

@@ -5,6 +5,7 @@
 
 #include "kernels/math.h"
 #include "tests/standin/builtins.h"
+#include "tests/standin/tensor_core.h"
 
 /* The one number that a declaration can hand to describe_kernel is its alignment, so the bound on
  * a block's threads travels as that, rounded up to a power of two. */
@@ -56,18 +57,21 @@ template <class Sum> struct Mma {
     uint32_t b[2];
 };
 
-/* A chain over k, ascending. The products are exact, so it does not matter that it is not fused.
- * Most of a test's time is spent here, and there is nothing for a sanitizer to find. */
-template <class Sum, unsigned DEPTH>
-__attribute__((no_sanitize("address", "undefined"))) void
-add_product(Sum sum[16][8], const Sum a[16][DEPTH], const Sum b[DEPTH][8])
+template <Half FORMAT> void add_halves(float sum[16][8], float a[16][16], float b[16][8])
 {
-    typedef Sum Row __attribute__((vector_size(8 * sizeof(Sum)), aligned(sizeof(Sum))));
+    tensor_core_multiply(sum[0], a[0], b[0], 16, 8, 16, FORMAT);
+}
 
-    for (unsigned k = 0; k < DEPTH; k++)
+/* Much of a test's time is spent here, and there is nothing for a sanitizer to find. */
+__attribute__((no_sanitize("address", "undefined"))) inline void
+add_integers(int32_t sum[16][8], int32_t a[32][16], int32_t b[32][8])
+{
+    typedef int32_t Row __attribute__((vector_size(sizeof sum[0]), aligned(sizeof(int32_t))));
+
+    for (unsigned k = 0; k < 32; k++)
 #pragma GCC unroll 16
         for (unsigned m = 0; m < 16; m++)
-            *(Row *)sum[m] += a[m][k] * *(const Row *)b[k];
+            *(Row *)sum[m] += a[k][m] * *(const Row *)b[k];
 }
 
 inline int32_t widen_int8(int8_t x)
@@ -76,11 +80,11 @@ inline int32_t widen_int8(int8_t x)
 }
 
 /* m16n8k16 and m16n8k32 share one layout, but for the elements that a register holds. */
-template <class Sum, class Element, Sum widen(Element)>
+template <class Sum, class Element, Sum widen(Element), auto add_product>
 void multiply_for_warp(void *const requests[])
 {
     constexpr unsigned PACKED = 4 / sizeof(Element), DEPTH = 8 * PACKED;
-    Sum a[16][DEPTH], b[DEPTH][8], sum[16][8];
+    Sum a[DEPTH][16], b[DEPTH][8], sum[16][8];
 
     for (unsigned lane = 0; lane < WARP_LANES; lane++) {
         const auto own = request_of<Mma<Sum>>(requests, lane);
@@ -93,21 +97,22 @@ void multiply_for_warp(void *const requests[])
             for (unsigned i = 0; i < PACKED; i++) {
                 unsigned k = DEPTH / 2 * (r / 2) + PACKED * thread + i;
 
-                a[group + 8 * (r % 2)][k] = widen(Element(own.a[r] >> (32 / PACKED * i)));
+                a[k][group + 8 * (r % 2)] = widen(Element(own.a[r] >> (32 / PACKED * i)));
                 b[k][group] = widen(Element(own.b[r / 2] >> (32 / PACKED * i)));
             }
         }
     }
-    add_product<Sum, DEPTH>(sum, a, b);
+    add_product(sum, a, b);
     for (unsigned lane = 0; lane < WARP_LANES; lane++)
         for (unsigned r = 0; r < 4; r++)
             static_cast<Mma<Sum> *>(requests[lane])->sum[r] =
                 sum[lane / 4 + 8 * (r / 2)][2 * (lane % 4) + r % 2];
 }
 
-template <class Sum, class Element, Sum widen(Element)> void multiply(Mma<Sum> request)
+template <class Sum, class Element, Sum widen(Element), auto add_product>
+void multiply(Mma<Sum> request)
 {
-    grid_meet_warp(~0U, multiply_for_warp<Sum, Element, widen>, &request);
+    grid_meet_warp(~0U, multiply_for_warp<Sum, Element, widen, add_product>, &request);
 }
 
 } // namespace standin
@@ -158,19 +163,22 @@ DEVICE_FN void load_matrices_transposed(uint32_t out[4], const void *row)
 
 DEVICE_FN void mma_f16(float sum[4], const uint32_t a[4], uint32_t b0, uint32_t b1)
 {
-    standin::multiply<float, uint16_t, exact_from_f16>({sum, a, {b0, b1}});
+    standin::multiply<float, uint16_t, exact_from_f16, standin::add_halves<standin::Half::F16>>(
+        {sum, a, {b0, b1}});
 }
 
 DEVICE_FN void mma_bf16(float sum[4], const uint32_t a[4], uint32_t b0, uint32_t b1)
 {
-    standin::multiply<float, uint16_t, exact_from_bf16>({sum, a, {b0, b1}});
+    standin::multiply<float, uint16_t, exact_from_bf16, standin::add_halves<standin::Half::BF16>>(
+        {sum, a, {b0, b1}});
 }
 
 DEVICE_FN void mma_int8(int32_t out[4], const uint32_t a[4], uint32_t b0, uint32_t b1,
                         int32_t start)
 {
     out[0] = out[1] = out[2] = out[3] = start;
-    standin::multiply<int32_t, int8_t, standin::widen_int8>({out, a, {b0, b1}});
+    standin::multiply<int32_t, int8_t, standin::widen_int8, standin::add_integers>(
+        {out, a, {b0, b1}});
 }
 
 DEVICE_FN uint32_t pack_f16(float low, float high)

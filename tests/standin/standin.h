@@ -6,7 +6,9 @@
  * be undefined, is reported on stderr and ends the process with STANDIN_EXIT_STATUS.
  *
  *   STANDIN_DEVICES=N      the number of cards (1)
- *   STANDIN_SM=N           the compute capability that they report (86)
+ *   STANDIN_SM=N           the compute capability that they report (86), which also chooses the
+ *                          arithmetic of their tensor cores; see tensor_core.h
+ *   STANDIN_UNIT_BITS=N    those keep N bits, at most 29, as a card that we have not met might
  *   STANDIN_VERSION=N      what cuDriverGetVersion reports (that of cuda.h)
  *   STANDIN_MEMORY_MIB=N   the memory of each (2048)
  *   STANDIN_ORDER=forward|reverse
