@@ -9,3 +9,9 @@ tests_standin_measured_SOURCES = tests/standin/measured.cc
 tests_standin_measured_LDADD = tests/standin/libcore.a
 
 OUTSIDE_TESTS += tests/outside/tensor-cores.bats
+
+if HAVE_STANDIN
+UNIT_TESTS += tests/unit/cuda_block
+tests_unit_cuda_block_LDADD = libtrial.a $(LDADD)
+endif
+BATS_TESTS += tests/cuda-block.bats

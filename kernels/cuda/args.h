@@ -15,6 +15,8 @@
 #define SHARED_FN static inline
 #endif
 
+#define ALL_LANES 0xffffffffU
+
 enum {
     WARP = 32,
     PAGE_SLOTS = 16,          /* PAGE_TOKENS */
@@ -45,6 +47,7 @@ enum format {
     FORMAT_F32,
     FORMAT_F16,
     FORMAT_BF16,
+    FORMAT_BLOCK, /* bf16 that is rounded as kernels/block.h says */
     FORMAT_INT8,
     FORMAT_PACKED /* the codes of a quantized checkpoint; see struct gpu_packing */
 };
@@ -135,7 +138,12 @@ struct cache {
     void *pages;    /* [page][kv_head][keys, values][PAGE_SLOTS][head_pitch] */
     int32_t format; /* f16 or f32 */
     int32_t n_kv_heads, head_dim, head_pitch;
-    int32_t window; /* 0 for none */
+    int32_t window;    /* 0 for none */
+    int32_t has_steps; /* under `block`: a struct page_steps follows each KV head's values */
+};
+
+struct page_steps {
+    float keys[PAGE_SLOTS], values[PAGE_SLOTS];
 };
 
 SHARED_FN int first_visible_key(int position, int window)
@@ -153,8 +161,16 @@ SHARED_FN int cache_page(const struct cache *cache, const int32_t *pages, struct
 /* In elements. The value lies PAGE_SLOTS * head_pitch after its key. */
 SHARED_FN size_t cache_key_offset(const struct cache *cache, int page, int kv_head, int slot)
 {
-    return (((size_t)page * cache->n_kv_heads + kv_head) * 2 * PAGE_SLOTS + slot) *
-           cache->head_pitch;
+    int head = 2 * PAGE_SLOTS * cache->head_pitch +
+               cache->has_steps * (int)(sizeof(struct page_steps) / sizeof(uint16_t));
+
+    return ((size_t)page * cache->n_kv_heads + kv_head) * head + (size_t)slot * cache->head_pitch;
+}
+
+SHARED_FN struct page_steps *cache_steps(const struct cache *cache, int page, int kv_head)
+{
+    return (struct page_steps *)((uint16_t *)cache->pages +
+                                 cache_key_offset(cache, page, kv_head, 2 * PAGE_SLOTS));
 }
 
 /* The cosine and sine of one pair at one row's position. */

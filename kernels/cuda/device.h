@@ -5,9 +5,8 @@
 #include "kernels/cuda/ptx.h"
 
 #include "kernels/cuda/args.h"
+#include "kernels/cuda/block.h"
 #include "kernels/quant.h"
-
-#define ALL_LANES 0xffffffffU
 
 /* The first statement of a kernel that has nothing to fetch ahead. */
 DEVICE_FN void kernel_begin()
@@ -30,7 +29,7 @@ DEVICE_FN float matrix_get(const struct gpu_matrix &matrix, int row, int column)
         return ((const float *)matrix.values)[at];
     if (matrix.format == FORMAT_F16)
         return widen_f16(((const uint16_t *)matrix.values)[at]);
-    if (matrix.format == FORMAT_BF16)
+    if (matrix.format == FORMAT_BF16 || matrix.format == FORMAT_BLOCK)
         return exact_from_bf16(((const uint16_t *)matrix.values)[at]);
     return (float)((const int8_t *)matrix.values)[at] *
            exact_from_bf16(matrix.scales[(size_t)(column / QUANT_GROUP) * matrix.height + row]);
@@ -55,7 +54,7 @@ DEVICE_FN uint32_t quantize_across_lanes(uint16_t *scale, const float x[4])
     return packed;
 }
 
-/* Writes four columns of an f32, bf16 or int8 matrix: zeros past its width, nothing past its pitch.
+/* Writes four columns in any format but f16: zeros past the width, nothing past the pitch.
  * Whole warps call this together, lane l with the COLUMN that lies 4 l past a multiple of 128. */
 DEVICE_FN void matrix_put4(const struct gpu_matrix &matrix, int row, int column, float4 values)
 {
@@ -65,6 +64,8 @@ DEVICE_FN void matrix_put4(const struct gpu_matrix &matrix, int row, int column,
 
     for (int i = 0; i < 4; i++)
         x[i] = column + i < matrix.width ? x[i] : 0.0F;
+    if (matrix.format == FORMAT_BLOCK)
+        block_round_across_lanes(x);
     if (matrix.format == FORMAT_INT8) {
         uint16_t scale;
         uint32_t packed = quantize_across_lanes(&scale, x);
@@ -73,7 +74,7 @@ DEVICE_FN void matrix_put4(const struct gpu_matrix &matrix, int row, int column,
             ((uint32_t *)matrix.values)[at / 4] = packed;
         if (inside && column % QUANT_GROUP == 0)
             matrix.scales[(size_t)(column / QUANT_GROUP) * matrix.height + row] = scale;
-    } else if (inside && matrix.format == FORMAT_BF16) {
+    } else if (inside && matrix.format != FORMAT_F32) {
         ((uint2 *)matrix.values)[at / 4] = make_uint2(pack_bf16(x[0], x[1]), pack_bf16(x[2], x[3]));
     } else if (inside) {
         ((float4 *)matrix.values)[at / 4] = make_float4(x[0], x[1], x[2], x[3]);

@@ -2,6 +2,7 @@
 #ifndef ALIGN_KERNELS_CUDA_LIST_H
 #define ALIGN_KERNELS_CUDA_LIST_H
 
+#include "kernels/cuda/block_args.h"
 #include "kernels/cuda/exact_args.h"
 #include "kernels/cuda/product_args.h"
 #include "kernels/cuda/tensor_args.h"
@@ -21,6 +22,7 @@
     X(gather, gather_args)                                                                         \
     X(pick, pick_args)
 
-#define ALL_KERNELS(X) EXACT_KERNELS(X) EXPERT_KERNELS(X) PRODUCT_KERNELS(X) TENSOR_KERNELS(X)
+#define ALL_KERNELS(X)                                                                             \
+    EXACT_KERNELS(X) EXPERT_KERNELS(X) PRODUCT_KERNELS(X) TENSOR_KERNELS(X) BLOCK_KERNELS(X)
 
 #endif

@@ -9,15 +9,17 @@ cuda_kernel_sources += kernels/cuda/pick.cu
 cuda_kernel_sources += kernels/cuda/store.cu
 cuda_kernel_sources += kernels/cuda/flash.cu kernels/cuda/prepare.cu kernels/cuda/probe.cu
 cuda_kernel_sources += kernels/cuda/product.cu
+cuda_kernel_sources += kernels/cuda/block_attend.cu
 
 cuda_kernel_headers = kernels/cuda/args.h kernels/cuda/device.h kernels/cuda/exact_args.h
 cuda_kernel_headers += kernels/cuda/list.h kernels/cuda/ptx.h kernels/cuda/tensor_args.h
+cuda_kernel_headers += kernels/cuda/block.h kernels/cuda/block_args.h
 cuda_kernel_headers += kernels/cuda/attend.h kernels/cuda/rows.h kernels/cuda/select.h
 cuda_kernel_headers += kernels/cuda/filters.h
 cuda_kernel_headers += kernels/cuda/expert_args.h kernels/cuda/product.h kernels/cuda/product_args.h
 
 cuda_kernel_inputs = $(cuda_kernel_sources) $(cuda_kernel_headers) \
-	kernels/math.h kernels/quant.h kernels/route.h kernels/sample.h
+	kernels/block.h kernels/math.h kernels/quant.h kernels/route.h kernels/sample.h
 
 EXTRA_DIST += $(cuda_kernel_sources) $(cuda_kernel_headers)
 CLEANFILES += kernels/cuda/kernels.cu kernels/cuda/kernels.fatbin

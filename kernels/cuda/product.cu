@@ -1,6 +1,7 @@
 /* Matrix products on tensor cores, for bf16 and int8. Weights are mma's A and rows its B, so eight
  * rows fill a step. Both formats advance 32 bytes of k a step, which for int8 is one group.
- * Packed weights are multiplied as bf16.
+ * Packed weights are multiplied as bf16. So are blocks, whose exact sums gather in registers of
+ * their own and are then added on CUDA cores.
  *
  * Tiles stream through a ring of stages in shared memory. The first weights are on their way
  * before the kernel waits for the one that writes its rows, unless they are an expert's. */
@@ -8,6 +9,7 @@
 
 enum {
     STEP_BYTES = 32,
+    BLOCK_STEPS = 2 * BLOCK_DEPTH / STEP_BYTES,
     RELEASE_STAGES = 4 /* before the end: kernels that start sooner only get in the way */
 };
 
@@ -15,13 +17,17 @@ template <int FORMAT, int OUTPUTS, int ROWS, int WARP_OUTPUTS, int WARP_ROWS, in
           int STAGES>
 struct product {
     static constexpr bool INT8 = FORMAT == FORMAT_INT8, PACKED = FORMAT == FORMAT_PACKED;
+    static constexpr bool BLOCK = FORMAT == FORMAT_BLOCK;
     static constexpr int WARPS = OUTPUTS / WARP_OUTPUTS * (ROWS / WARP_ROWS);
     static constexpr int THREADS = PRODUCT_THREADS(FORMAT, WARPS);
     static constexpr int FETCHERS = WARPS * WARP; /* the block's last threads */
     static constexpr int STEPS = STAGE_BYTES / STEP_BYTES;
     static constexpr int LINE = STAGE_BYTES + TILE_PAD_BYTES;
     static constexpr int M = WARP_OUTPUTS / 16, N = WARP_ROWS / 8;
-    static constexpr int UNROLLED_STEPS = M * N < 8 ? STEPS : 2; /* more would spill registers */
+
+    /* On a multiprocessor. More of these, or more unrolling, would spill registers. */
+    static constexpr int RESIDENT = BLOCK && M * N > 8 ? 1 : 2;
+    static constexpr int UNROLLED_STEPS = M * N < 8 ? STEPS : 2;
 
     /* A stage is a tile of weights, then one of rows. A tile is [lines][LINE], followed for int8 by
      * the scales, [STEPS][lines]. */
@@ -98,8 +104,18 @@ struct product {
         }
     }
 
-    /* Adds one stage to the warp's sums, which begin at OUTPUT and ROW of the block's. */
-    DEVICE_FN void multiply(float sums[M][N][4], const char *stage, int output, int row)
+    DEVICE_FN void end_block(float sums[M][N][4], float dots[M][N][4])
+    {
+#pragma unroll
+        for (int i = 0; i < M * N * 4; i++) {
+            sums[i / 4 / N][i / 4 % N][i % 4] += dots[i / 4 / N][i / 4 % N][i % 4];
+            dots[i / 4 / N][i / 4 % N][i % 4] = 0.0F;
+        }
+    }
+
+    /* Adds stage number S to the warp's sums, which begin at OUTPUT and ROW of the block's. */
+    DEVICE_FN void multiply(float sums[M][N][4], float dots[M][N][4], const char *stage, int s,
+                            int output, int row)
     {
         int lane = own_lane();
         const char *weights = stage + (output + lane % 16) * LINE + lane / 16 * 16;
@@ -126,8 +142,10 @@ struct product {
                                    scales + step * OUTPUTS + 16 * m,
                                    row_scales[step * ROWS / 2 + 4 * n]);
                     else
-                        mma_bf16(sums[m][n], a, b[n][half], b[n][half + 1]);
+                        mma_bf16((BLOCK ? dots : sums)[m][n], a, b[n][half], b[n][half + 1]);
             }
+            if (BLOCK && (s * STEPS + step + 1) % BLOCK_STEPS == 0)
+                end_block(sums, dots);
         }
     }
 
@@ -165,7 +183,7 @@ struct product {
         int output = warp % (OUTPUTS / WARP_OUTPUTS) * WARP_OUTPUTS;
         int row = warp / (OUTPUTS / WARP_OUTPUTS) * WARP_ROWS;
         int n_stages = ceil_div(row_bytes(a.in), STAGE_BYTES);
-        float sums[M][N][4] = {};
+        float sums[M][N][4] = {}, dots[M][N][4] = {};
         weight_unpacker codes;
 
         if (part.first_row >= part.end_row)
@@ -194,15 +212,18 @@ struct product {
                 fetch<ROWS>(freed + WEIGHT_TILE, a.in, part.first_row, part.end_row, next);
             copy_commit();
             if (warp < WARPS)
-                multiply(sums, ring + s % STAGES * STAGE, output, row);
+                multiply(sums, dots, ring + s % STAGES * STAGE, s, output, row);
         }
+        if (BLOCK && STEPS < BLOCK_STEPS) /* The last may be short. */
+            end_block(sums, dots);
         if (warp < WARPS)
             write(a, sums, first_weight - part.first_weight + output, part.first_row + row, part);
     }
 };
 
 #define DEFINE_PRODUCT(unused, name, ...)                                                          \
-    KERNEL((product<__VA_ARGS__>::THREADS), 2) name(const struct product_args a)                   \
+    KERNEL((product<__VA_ARGS__>::THREADS), (product<__VA_ARGS__>::RESIDENT))                      \
+    name(const struct product_args a)                                                              \
     {                                                                                              \
         product<__VA_ARGS__>::run(a);                                                              \
     }

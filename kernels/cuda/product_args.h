@@ -17,7 +17,8 @@ struct gpu_packing {
 };
 
 /* Each output is one chain over k, ascending, of fused multiply-adds or of mma steps, so that the
- * shape of a kernel changes no bit. For int8 the bits are those of kernels/quant.h.
+ * shape of a kernel changes no bit. For int8 the bits are those of kernels/quant.h, and for blocks
+ * those of kernels/block.h.
  *
  * With `tiles`, block x takes tile x, and the weights and the bias are [expert][out.width]. */
 struct product_args {
@@ -96,12 +97,21 @@ static inline struct launch matmul_launch(const struct product_args *a, int n)
 
 /* X(name, format, outputs and rows of a block, outputs and rows of a warp, bytes of k in a stage,
  * stages). These compete with cuBLASLt and with one another. The bf16 shapes stream weights for a
- * few rows; more rows are the library's work. */
+ * few rows; more rows are the library's work. Blocks need two sums for each output, and those of a
+ * warp of 64 by 48 would not fit its registers. */
 #define TIMED_PRODUCT_SHAPES(X, Y)                                                                 \
     X(Y, product_bf16_32x8, FORMAT_BF16, 32, 8, 16, 8, 512, 4)                                     \
     X(Y, product_bf16_32x16, FORMAT_BF16, 32, 16, 16, 8, 512, 4)                                   \
     X(Y, product_bf16_32x32, FORMAT_BF16, 32, 32, 16, 16, 256, 5)                                  \
     X(Y, product_bf16_64x32, FORMAT_BF16, 64, 32, 16, 32, 256, 3)                                  \
+    X(Y, product_block_32x8, FORMAT_BLOCK, 32, 8, 16, 8, 512, 4)                                   \
+    X(Y, product_block_32x16, FORMAT_BLOCK, 32, 16, 16, 8, 512, 4)                                 \
+    X(Y, product_block_32x32, FORMAT_BLOCK, 32, 32, 16, 16, 256, 5)                                \
+    X(Y, product_block_64x32, FORMAT_BLOCK, 64, 32, 16, 32, 256, 3)                                \
+    X(Y, product_block_64x64, FORMAT_BLOCK, 64, 64, 32, 32, 128, 4)                                \
+    X(Y, product_block_128x64, FORMAT_BLOCK, 128, 64, 32, 32, 128, 3)                              \
+    X(Y, product_block_128x128, FORMAT_BLOCK, 128, 128, 64, 32, 64, 4)                             \
+    X(Y, product_block_128x128_long, FORMAT_BLOCK, 128, 128, 64, 32, 128, 2)                       \
     X(Y, product_int8_32x8, FORMAT_INT8, 32, 8, 16, 8, 512, 4)                                     \
     X(Y, product_int8_32x16, FORMAT_INT8, 32, 16, 16, 8, 512, 3)                                   \
     X(Y, product_int8_32x32, FORMAT_INT8, 32, 32, 16, 8, 256, 5)                                   \

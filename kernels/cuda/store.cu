@@ -70,6 +70,27 @@ DEVICE_FN void store_in_cache(const struct cache &cache, size_t at, const float 
     }
 }
 
+/* Turns a key and its value into the integers of kernels/block.h. */
+DEVICE_FN void store_round(struct page_steps *steps, int slot, float *key, float *value, int n)
+{
+    float key_step = block_step(lane_squares(key, n, 0.0F));
+    uint32_t largest = 0;
+
+    for (int d = own_lane(); d < n; d += WARP)
+        largest = max(largest, exact_bits(fabsf(value[d])));
+
+    float value_step = block_value_step(exact_from_bits(__reduce_max_sync(ALL_LANES, largest)));
+
+    __syncwarp();
+    for (int d = own_lane(); d < n; d += WARP) {
+        key[d] = block_round(key[d], block_inverse(key_step), BLOCK_F16_DIGITS);
+        value[d] = block_round(value[d], block_inverse(value_step), BLOCK_F16_DIGITS);
+    }
+    if (own_lane() == 0)
+        steps->keys[slot] = key_step, steps->values[slot] = value_step;
+    __syncwarp();
+}
+
 KERNEL(STORE_THREADS, 4) store(const struct store_args a)
 {
     kernel_begin();
@@ -101,6 +122,9 @@ KERNEL(STORE_THREADS, 4) store(const struct store_args a)
 
     store_fetch(value, in + a.cache.n_kv_heads * a.cache.head_dim, a.cache);
     store_transform(head, a, a.key_norm, row);
+    if (a.cache.has_steps)
+        store_round(cache_steps(&a.cache, page, index - a.n_heads), own.position % PAGE_SLOTS, head,
+                    value, a.cache.head_dim);
     store_in_cache(a.cache,
                    cache_key_offset(&a.cache, page, index - a.n_heads, own.position % PAGE_SLOTS),
                    head, value);

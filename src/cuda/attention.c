@@ -67,6 +67,7 @@ void attention_lay_out(struct attention *attention, const struct plan *plan,
             .head_dim = cache->head_dim,
             .head_pitch = padded(cache->head_dim, HEAD_PITCH_STEP),
             .window = cache->window,
+            .has_steps = backend_rounds_attention(options),
         };
     }
     for (int i = 0; i < plan->n_rotations; i++)

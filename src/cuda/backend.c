@@ -43,7 +43,7 @@ static int free_rows(const struct backend_options *options)
 {
     if (options->int8)
         return 16;
-    return options->numerics == NUMERICS_TENSOR ? 96 : 8;
+    return options->numerics == NUMERICS_EXACT ? 8 : 96;
 }
 
 static int cuda_load(struct backend *backend, const struct plan *plan,
@@ -187,13 +187,16 @@ static void describe(struct cuda_backend *cuda)
     snprintf(info->device, sizeof info->device, "cuda:%d (%s)", options->device, cuda->gpu.name);
     snprintf(info->kind, sizeof info->kind, "cuda (%s)", cuda->gpu.name);
     snprintf(info->kernels, sizeof info->kernels, "cuda");
-    snprintf(info->numerics, sizeof info->numerics, "exact-1");
+    snprintf(info->numerics, sizeof info->numerics, "%s",
+             options->numerics == NUMERICS_BLOCK ? "block-1" : "exact-1");
     if (options->numerics == NUMERICS_TENSOR)
         snprintf(info->numerics, sizeof info->numerics, "tensor-1 (%s, cuBLASLt %zu%s)",
                  cuda->gpu.name, libcublas.cublasLtGetVersion(),
                  options->reference_attention ? ", reference attention" : "");
     info->attention = options->reference_attention ? "reference" : "paged";
     info->n_threads = options->n_threads;
+    info->head_step_bytes =
+        backend_rounds_attention(options) ? sizeof(struct page_steps) / PAGE_SLOTS : 0;
     info->has_graphs = true;
     info->max_in_flight = MAX_IN_FLIGHT;
 }
@@ -215,10 +218,6 @@ bool cuda_is_left_out(void)
 
 int cuda_open(struct backend **out, const struct backend_options *options, struct error *err)
 {
-    if (options->numerics == NUMERICS_BLOCK)
-        return error_set(err, STATUS_UNAVAILABLE,
-                         "block numerics do not run on a GPU; use --device cpu");
-
     struct cuda_backend *cuda = xcalloc(1, sizeof *cuda);
 
     cuda->backend.ops = &cuda_ops;

@@ -85,6 +85,8 @@ int launch_attend(const struct call *call)
 
     if (attention_flashes(&call->program->attention, op))
         return launch_flash(call);
+    if (args.cache.has_steps)
+        return call_run(call, KERNEL_block_attend, block_attend_launch(&args, call->bound), &args);
     if (call->program->options.reference_attention)
         return call_run(call, KERNEL_attend_reference, attend_reference_launch(&args, call->bound),
                         &args);

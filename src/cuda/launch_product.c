@@ -88,6 +88,8 @@ static enum kernel on_tensor_cores(struct launch *out, const struct product_args
     static const enum kernel kernels[][N_PRODUCT_SIZES] = {
         [FORMAT_BF16] = {KERNEL_product_bf16_32x8, KERNEL_product_bf16_32x32,
                          KERNEL_product_bf16_128x64},
+        [FORMAT_BLOCK] = {KERNEL_product_block_32x8, KERNEL_product_block_32x32,
+                          KERNEL_product_block_128x64},
         [FORMAT_INT8] = {KERNEL_product_int8_32x8, KERNEL_product_int8_32x32,
                          KERNEL_product_int8_128x64},
         [FORMAT_PACKED] = {KERNEL_product_packed_32x8, KERNEL_product_packed_32x32,

@@ -180,7 +180,7 @@ static int find_baseline(struct product_choice *out, struct trial *trial, struct
     if (probe(&trial->expected, trial, &candidates[0], err) < 0)
         return -1;
     *out = candidates[0];
-    if (trial->product.weights.format == FORMAT_INT8)
+    if (trial->product.weights.format != FORMAT_BF16)
         return 0;
 
     int n = list_library(candidates, trial, BASELINE_ROWS, err);

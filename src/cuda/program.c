@@ -26,10 +26,22 @@ static int check_shape(const struct plan *plan, struct error *err)
     return 0;
 }
 
+static int check_heads(const struct attention *attention, struct error *err)
+{
+    for (int i = 0; i < attention->n_caches; i++)
+        if (attention->caches[i].has_steps && attention->caches[i].head_dim > BLOCK_MAX_HEAD)
+            return error_set(err, STATUS_UNAVAILABLE,
+                             "block numerics take heads of at most %d values; use --kv-dtype f32",
+                             BLOCK_MAX_HEAD);
+    return 0;
+}
+
 static enum format weight_format(const struct program *program, const struct matrix *matrix)
 {
     if (program->options.int8 && !matrix->precise)
         return FORMAT_INT8;
+    if (backend_rounds_matrix(&program->options, matrix))
+        return FORMAT_BLOCK;
     if (matrix->code != CODE_NONE)
         return FORMAT_PACKED;
     return program->options.numerics == NUMERICS_TENSOR ? FORMAT_BF16 : format_of(matrix->dtype);
@@ -228,9 +240,10 @@ int program_load(struct program *program, struct error *err)
     lay_out_matrices(program);
     dataflow_decide(program);
     lay_out_buffers(program);
-    if (check_shape(plan, err) < 0 || alloc_matrices(program, err) < 0 ||
-        choose_products(program, err) < 0 || alloc_buffers(program, err) < 0 ||
-        alloc_scratch(program, err) < 0 || upload_vectors(program->vectors, gpu, plan, err) < 0)
+    if (check_shape(plan, err) < 0 || check_heads(&program->attention, err) < 0 ||
+        alloc_matrices(program, err) < 0 || choose_products(program, err) < 0 ||
+        alloc_buffers(program, err) < 0 || alloc_scratch(program, err) < 0 ||
+        upload_vectors(program->vectors, gpu, plan, err) < 0)
         return -1;
     return upload_matrices(program->matrices, program->packings, gpu, plan,
                            program->options.n_threads, err);

@@ -1,3 +1,4 @@
+libalign_a_SOURCES += src/runtime/bound_probe.c src/runtime/bound_probe.h
 libalign_a_SOURCES += src/runtime/device.c src/runtime/device.h
 libalign_a_SOURCES += src/runtime/gate_store.c src/runtime/gate_store.h
 libalign_a_SOURCES += src/runtime/guard.c src/runtime/guard.h

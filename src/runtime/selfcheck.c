@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "model/synthetic_forms.h"
+#include "runtime/bound_probe.h"
 
 /* A prefill over three pages, then two decoding steps. */
 enum {
@@ -103,47 +104,79 @@ static bool same_bytes(const void *a, const void *b, size_t size)
     return memcmp(a, b, size) == 0;
 }
 
-static int compare(const struct answers *gpu, const struct answers *cpu, size_t n_logits,
-                   enum numerics numerics, struct error *err)
+/* Returns 1 if they agree as NUMERICS require, else 0 with the relative error in *GAP. */
+static int compare(double *gap, const struct answers *gpu, const struct answers *cpu,
+                   size_t n_logits, enum numerics numerics)
 {
-    double error = relative_error(gpu->logits, cpu->logits, n_logits);
-    bool same = same_bytes(gpu->logits, cpu->logits, n_logits * sizeof *gpu->logits) &&
-                same_bytes(gpu->tokens, cpu->tokens, sizeof gpu->tokens) &&
-                same_bytes(gpu->logprobs, cpu->logprobs, sizeof gpu->logprobs);
-
-    if (numerics == NUMERICS_EXACT ? same : error <= TENSOR_TOLERANCE)
-        return 0;
-    return error_set(err, STATUS_UNAVAILABLE,
-                     "the GPU disagrees with the CPU on a small model (relative error %.3g), so "
-                     "this build or driver is faulty; use --device cpu",
-                     error);
+    *gap = relative_error(gpu->logits, cpu->logits, n_logits);
+    if (numerics == NUMERICS_TENSOR)
+        return *gap <= TENSOR_TOLERANCE;
+    return same_bytes(gpu->logits, cpu->logits, n_logits * sizeof *gpu->logits) &&
+           same_bytes(gpu->tokens, cpu->tokens, sizeof gpu->tokens) &&
+           same_bytes(gpu->logprobs, cpu->logprobs, sizeof gpu->logprobs);
 }
 
-static int check_shape(struct device_options gpu, const struct model_shape *shape,
-                       const struct model *model, struct error *err)
+/* Runs PLAN on both, and returns as compare does, or -1. */
+static int agrees_on(double *gap, struct device_options gpu, const struct plan *plan,
+                     struct error *err)
 {
+    enum numerics numerics = gpu.backend.numerics;
     struct device_options cpu = {
         .kind = DEVICE_CPU,
-        .backend = {.n_threads = 1, .kv_dtype = gpu.backend.kv_dtype, .int8 = gpu.backend.int8},
+        .backend = {.n_threads = 1,
+                    .numerics = numerics == NUMERICS_TENSOR ? NUMERICS_EXACT : numerics,
+                    .kv_dtype = gpu.backend.kv_dtype,
+                    .int8 = gpu.backend.int8},
     };
     struct answers gpu_answers = {0};
     struct answers cpu_answers = {0};
-    struct synthetic *miniature = synthetic_new(shape, model->dtype, 1);
-    const struct plan *plan = &miniature->plan;
-
-    synthetic_imitate(miniature, &model->plan);
-
     int result = run_on(&gpu_answers, &gpu, plan, err);
 
     if (result == 0)
         result = run_on(&cpu_answers, &cpu, plan, err);
     if (result == 0)
-        result = compare(&gpu_answers, &cpu_answers, (size_t)N_STEPS * (size_t)plan_n_logits(plan),
-                         gpu.backend.numerics, err);
+        result = compare(gap, &gpu_answers, &cpu_answers,
+                         (size_t)N_STEPS * (size_t)plan_n_logits(plan), numerics);
     free(gpu_answers.logits);
     free(cpu_answers.logits);
-    synthetic_free(miniature);
     return result;
+}
+
+static int check_shape(struct device_options gpu, const struct model_shape *shape,
+                       const struct model *model, struct error *err)
+{
+    struct synthetic *miniature = synthetic_new(shape, model->dtype, 1);
+    double gap = 0;
+
+    synthetic_imitate(miniature, &model->plan);
+
+    int result = agrees_on(&gap, gpu, &miniature->plan, err);
+
+    synthetic_free(miniature);
+    if (result != 0)
+        return result < 0 ? -1 : 0;
+    return error_set(err, STATUS_UNAVAILABLE,
+                     "the GPU disagrees with the CPU on a small model (relative error %.3g), so "
+                     "this build or driver is faulty; use --device cpu",
+                     gap);
+}
+
+static int check_bound(struct device_options gpu, enum bound_unit unit, struct error *err)
+{
+    struct bound_probe probe;
+    double gap = 0;
+
+    bound_probe_open(&probe, unit);
+
+    int result = agrees_on(&gap, gpu, &probe.plan, err);
+
+    bound_probe_close(&probe);
+    if (result != 0)
+        return result < 0 ? -1 : 0;
+    return error_set(err, STATUS_UNAVAILABLE,
+                     "the GPU disagrees with the CPU on the largest sums of %s (relative error "
+                     "%.3g), so it cannot run block numerics; use --numerics exact or --device cpu",
+                     unit == BOUND_PRODUCT ? "a product" : "attention", gap);
 }
 
 int selfcheck_device(const struct device_options *device, const struct model *model,
@@ -157,6 +190,9 @@ int selfcheck_device(const struct device_options *device, const struct model *mo
     synthetic_miniature(&shape, &model->shape);
     if (shape.n_labels > 0)
         shape.n_labels = N_LABELS;
+    if (gpu.backend.numerics == NUMERICS_BLOCK)
+        for (enum bound_unit unit = 0; unit < N_BOUND_UNITS && result == 0; unit++)
+            result = check_bound(gpu, unit, err);
     if (gpu.backend.numerics == NUMERICS_TENSOR && shape.experts.n > 0) {
         struct device_options exact = gpu;
 

@@ -6,9 +6,9 @@
 #include "model/model.h"
 #include "runtime/device.h"
 
-/* Runs a miniature of MODEL, with its features, adapter and packing, on both. Under `exact` the
- * logits and the sampled tokens must be the same bits; under `tensor` the logits must be close.
- * Fails with status 69. */
+/* Runs a miniature of MODEL, with its features, adapter and packing, on both. Under `tensor` the
+ * logits must be close; otherwise they and the sampled tokens must be the same bits. Under `block`
+ * the plans of bound_probe.h come first. Fails with status 69. */
 int selfcheck_device(const struct device_options *device, const struct model *model,
                      struct error *err);
 

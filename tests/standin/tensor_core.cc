@@ -86,7 +86,7 @@ template <size_t DEPTH> struct Unit {
     /* LANES columns of the DEPTH rows of MATRIX[N_ROWS][PITCH] from K on, with zeros outside it.
      * Returns the sum of their powers. */
     UNCHECKED double fetch(Factors out[DEPTH], const float *matrix, size_t n_rows, size_t pitch,
-                         size_t k, size_t column) const
+                           size_t k, size_t column) const
     {
         Doubles size = {};
 
