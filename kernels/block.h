@@ -5,7 +5,7 @@
  * unit gets the same sum in any order. The step of a block that is too large or not finite is
  * INFINITY and its integers are 0, which makes each of its values NaN.
  *
- * A product with a matrix that is not `precise` takes its weights and its inputs in blocks of
+ * A product with a matrix in WEIGHTS_BLOCK takes its weights and its inputs in blocks of
  * BLOCK_DEPTH along k, each rounded by block_round_run to BLOCK_BF16_DIGITS. An output is
  *
  *     sum = block_fold(sum, the integers' dot product, weight step * input step)

@@ -30,6 +30,7 @@ follows_the_manual() {
         prompts 1 253 | generate | by_the_manual
         prompts 2 30 | generate --kv-dtype f32 "${SAMPLED[@]}" -n 2 | by_the_manual
         prompts 19 | generate --quantize int8 | by_the_manual
+        prompts 40 | generate --numerics block | by_the_manual
     done
 }
 
@@ -45,6 +46,7 @@ briefly_follows_the_manual() {
         fi
         prompts 70 | generate | by_the_manual
         prompts 3 | generate --quantize int8 | by_the_manual
+        prompts 30 | generate --numerics block | by_the_manual
     done
 }
 
@@ -93,9 +95,18 @@ briefly_follows_the_manual() {
         int4-lora dora dora-qwen3_5
 }
 
+@test "block numerics over two chunks of keys, and with the other numerics options" {
+    copy_checkpoint llama
+    prompts 1 253 | generate --numerics block | by_the_manual
+    prompts 9 | generate --numerics block --kv-dtype f32 | by_the_manual
+    prompts 9 | generate --numerics block --quantize int8 | by_the_manual
+}
+
 @test "a classifier's logits" {
     copy_adapter reward-lora
     prompts 1 20 | align-generate -q -c model --device cpu --echo --classify --quantize int8 |
+        by_the_manual
+    prompts 1 20 | align-generate -q -c model --device cpu --echo --classify --numerics block |
         by_the_manual
 }
 

@@ -17,7 +17,7 @@ static enum strip_format format_of(const struct matrix *matrix,
 
     if (backend_rounds_matrix(options, matrix))
         return STRIP_BLOCK;
-    if (options->int8 && !matrix->precise)
+    if (matrix_form(matrix, backend_weight_form(options)) == WEIGHTS_INT8)
         return STRIP_INT8;
     return matrix->code == CODE_NONE ? float_formats[matrix->dtype] : formats[matrix->code];
 }

@@ -132,5 +132,7 @@ void builder_head(struct builder *builder, struct linear embeddings, int in, int
         head = builder_linear(builder, FORWARD_HEAD, shape->width, shape->n_vocab, false);
         head.table = add_table(builder, FORWARD_HEAD, &head);
     }
+    if (!builder->failed)
+        builder->plan->matrices[head.table].is_head = true;
     builder_product_of(builder, product, head.table, &head, 1);
 }

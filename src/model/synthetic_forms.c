@@ -86,9 +86,11 @@ void synthetic_pack(struct synthetic *model, struct packed_form form)
             continue;
 
         struct matrix *matrix = &plan->matrices[op->matmul.matrix];
+        bool is_head = matrix->is_head;
 
         matrix->parts[0] = packed_part(model, matrix, form, 1 + op->matmul.matrix);
         *matrix = matrix_of(matrix->n_in, matrix->parts, 1);
+        matrix->is_head = is_head;
     }
 }
 

@@ -32,11 +32,18 @@ struct backend_options {
     bool profile;             /* keep op_seconds, at some cost in speed */
 };
 
+static inline enum weight_form backend_weight_form(const struct backend_options *options)
+{
+    if (options->int8)
+        return WEIGHTS_INT8;
+    return options->numerics == NUMERICS_BLOCK ? WEIGHTS_BLOCK : WEIGHTS_STORED;
+}
+
 /* Whether kernels/block.h applies. What it does not apply to is as under `exact`. */
 static inline bool backend_rounds_matrix(const struct backend_options *options,
                                          const struct matrix *matrix)
 {
-    return options->numerics == NUMERICS_BLOCK && !options->int8 && !matrix->precise;
+    return matrix_form(matrix, backend_weight_form(options)) == WEIGHTS_BLOCK;
 }
 
 static inline bool backend_rounds_attention(const struct backend_options *options)

@@ -133,7 +133,8 @@ struct matrix_part matrix_part_member(struct matrix_part part, int index, int n_
 struct matrix {
     int n_out, n_in;
     enum dtype dtype; /* that of the parts, or f32 where they differ */
-    bool precise;     /* it is small, and int8 leaves it alone */
+    bool precise;     /* it is small, and neither int8 nor `block` rounds it */
+    bool is_head;     /* it gives the logits */
 
     enum code code;         /* that of the parts, or CODE_NONE unless they can stay packed as one */
     int block;              /* inputs to a scale; the last block may be short */
@@ -143,6 +144,22 @@ struct matrix {
     int n_parts;
     struct matrix_part *parts;
 };
+
+/* How a backend holds matrices. */
+enum weight_form {
+    WEIGHTS_STORED,
+    WEIGHTS_INT8,
+    WEIGHTS_BLOCK
+};
+
+/* The form of MATRIX where WANTED is asked for. Logits may all share a large part, as GPT-2's do;
+ * what tells them apart is then in the digits that a head would lose by becoming bf16. */
+static inline enum weight_form matrix_form(const struct matrix *matrix, enum weight_form wanted)
+{
+    bool needs_digits = wanted == WEIGHTS_BLOCK && matrix->is_head && matrix->dtype != DTYPE_BF16;
+
+    return matrix->precise || needs_digits ? WEIGHTS_STORED : wanted;
+}
 
 /* A matrix of PARTS, which it borrows. */
 struct matrix matrix_of(int n_in, struct matrix_part *parts, int n_parts);

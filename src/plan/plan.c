@@ -154,23 +154,25 @@ size_t plan_state_bytes(const struct plan *plan)
     return sizeof(float) * (size_t)shape->n_layers * (history + recurrence_cells(shape));
 }
 
-static size_t matrix_bytes(const struct matrix *matrix, bool int8)
+static size_t matrix_bytes(const struct matrix *matrix, enum weight_form form)
 {
     size_t n_weights = (size_t)matrix->n_out * (size_t)matrix->n_in;
 
-    return int8 && !matrix->precise ? n_weights + n_weights / 16 : matrix_stored_bytes(matrix);
+    if (matrix_form(matrix, form) == WEIGHTS_STORED)
+        return matrix_stored_bytes(matrix);
+    return form == WEIGHTS_INT8 ? n_weights + n_weights / 16 : 2 * n_weights;
 }
 
-size_t plan_weight_bytes(const struct plan *plan, bool int8)
+size_t plan_weight_bytes(const struct plan *plan, enum weight_form form)
 {
     size_t bytes = 0;
 
     for (int i = 0; i < plan->n_matrices; i++)
-        bytes += matrix_bytes(&plan->matrices[i], int8);
+        bytes += matrix_bytes(&plan->matrices[i], form);
     return bytes;
 }
 
-struct plan_cost plan_cost(const struct plan *plan, bool int8)
+struct plan_cost plan_cost(const struct plan *plan, enum weight_form form)
 {
     struct plan_cost cost = {
         /* A cell decays and takes part in three multiply-adds. */
@@ -191,7 +193,7 @@ struct plan_cost plan_cost(const struct plan *plan, bool int8)
         double *flops = out->per_pick ? &cost.pick_flops : &cost.token_flops;
 
         *flops += 2.0 * share * matrix->n_out * matrix->n_in;
-        cost.read_bytes += share * (double)matrix_bytes(matrix, int8);
+        cost.read_bytes += share * (double)matrix_bytes(matrix, form);
     }
     return cost;
 }

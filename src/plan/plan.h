@@ -284,8 +284,8 @@ size_t plan_state_bytes(const struct plan *plan);
 /* The share of plan_token_bytes in the caches that have a window, or in those that have none. */
 size_t plan_pool_token_bytes(const struct plan *plan, bool windowed, enum dtype kv_dtype);
 
-/* The matrices as stored, or those that are not precise at 8.5 bits a weight. */
-size_t plan_weight_bytes(const struct plan *plan, bool int8);
+/* Of the matrices, each in its matrix_form: int8 takes 8.5 bits a weight, and `block` 16. */
+size_t plan_weight_bytes(const struct plan *plan, enum weight_form form);
 
 /* The work of a step. */
 struct plan_cost {
@@ -295,6 +295,6 @@ struct plan_cost {
     double read_bytes;  /* the weights that a step of one token reads */
 };
 
-struct plan_cost plan_cost(const struct plan *plan, bool int8);
+struct plan_cost plan_cost(const struct plan *plan, enum weight_form form);
 
 #endif

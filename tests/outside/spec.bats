@@ -8,3 +8,9 @@ load ../helpers
     align-generate -q -c "$MODEL" --device cpu -p 'The capital' --echo --logprobs 5 \
         --max-new-tokens 3 --temperature 0.8 --min-p 0.1 | "$ALIGN_BUILDDIR/tests/spec/exact"
 }
+
+@test "and so it does under block numerics, in products that are many blocks deep" {
+    need_model HuggingFaceTB/SmolLM2-135M-Instruct
+    align-generate -q -c "$MODEL" --device cpu -p 'The capital' --echo --logprobs 5 \
+        --max-new-tokens 1 --numerics block | "$ALIGN_BUILDDIR/tests/spec/exact"
+}

@@ -136,7 +136,7 @@ static void add_tensor(const cJSON *entry, const uint8_t *data)
     if (!slot)
         fail("too many tensors");
     slot->data = t;
-    *t = (struct tensor){1, 1};
+    *t = (struct tensor){1, 1, .is_bf16 = strcmp(dtype, "BF16") == 0};
     cJSON_ArrayForEach (size, member(entry, "shape")) {
         t->n_rows *= t->n_columns;
         t->n_columns = size->valueint;

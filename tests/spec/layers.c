@@ -30,7 +30,7 @@ static struct vector as_stored(struct vector v)
 {
     struct vector stored = copy_of(FOR_SEQUENCE, v);
 
-    for (int i = 0; cache_is_f16 && i < v.n; i++)
+    for (int i = 0; cache_is_f16 && !use_block && i < v.n; i++)
         stored.x[i] = round_to_f16(v.x[i]);
     return stored;
 }
@@ -41,41 +41,43 @@ void remember(struct memory *memory, int position, struct vector keys, struct ve
     memory->values[position] = as_stored(values);
 }
 
-/* M, L and O of one query head. */
-struct running {
-    float top, total;
-    struct vector out;
-};
-
-/* Folds in the keys from FIRST to LAST, which lie in one chunk. */
-static void attend_chunk(struct running *running, const struct memory *memory, struct vector query,
-                         int kv_head, int first, int last, const struct attention *attention)
+/* Over the keys from FIRST to LAST, which lie in one chunk. */
+static struct softmax exact_chunk(const struct look *look, int first, int last)
 {
+    const struct attention *attention = look->attention;
+    int size = look->query.n;
     struct vector s = zeros(last + 1 - first);
     struct vector e = zeros(CHUNK);
+    struct vector o = zeros(size);
 
     for (int j = first; j <= last; j++) {
-        float score = chain(query, slice(memory->keys[j], kv_head, query.n)) * attention->scale;
+        float score = chain(look->query, slice(look->memory->keys[j], look->kv_head, size)) *
+                      attention->scale;
 
         s.x[j - first] = attention->cap > 0 ? cap(score, attention->cap) : score;
     }
 
     float m = maximum(s);
-    float top = fmaxf(running->top, m);
-    float kept = spec_exp(running->top - top);
-    float added = spec_exp(m - top);
 
-    for (int j = first; j <= last; j++)
+    for (int j = first; j <= last; j++) {
         e.x[j % CHUNK] = spec_exp(s.x[j - first] - m);
-    running->top = top;
-    running->total = fmaf(running->total, kept, lane_sum(e) * added);
-    for (int d = 0; d < query.n; d++) {
-        float o = 0;
-
-        for (int j = first; j <= last; j++)
-            o = fmaf(e.x[j % CHUNK], memory->values[j].x[kv_head * query.n + d], o);
-        running->out.x[d] = fmaf(running->out.x[d], kept, o * added);
+        for (int d = 0; d < size; d++)
+            o.x[d] =
+                fmaf(e.x[j % CHUNK], look->memory->values[j].x[look->kv_head * size + d], o.x[d]);
     }
+    return (struct softmax){m, lane_sum(e), o};
+}
+
+static void fold_in(struct softmax *running, struct softmax chunk)
+{
+    float top = fmaxf(running->top, chunk.top);
+    float kept = spec_exp(running->top - top);
+    float added = spec_exp(chunk.top - top);
+
+    running->top = top;
+    running->total = fmaf(running->total, kept, chunk.total * added);
+    for (int d = 0; d < chunk.out.n; d++)
+        running->out.x[d] = fmaf(running->out.x[d], kept, chunk.out.x[d] * added);
 }
 
 struct vector attend(const struct memory *memory, int position, struct vector queries,
@@ -87,11 +89,12 @@ struct vector attend(const struct memory *memory, int position, struct vector qu
     struct vector out = zeros(queries.n);
 
     for (int head = 0; head < queries.n / size; head++) {
-        struct running running = {-INFINITY, 0, slice(out, head, size)};
+        struct look look = {memory, attention, slice(queries, head, size), head / n_sharing};
+        struct softmax running = {-INFINITY, 0, slice(out, head, size)};
 
         for (int start = oldest - oldest % CHUNK; start <= position; start += CHUNK)
-            attend_chunk(&running, memory, slice(queries, head, size), head / n_sharing,
-                         MAX(start, oldest), MIN(start + CHUNK - 1, position), attention);
+            fold_in(&running, (use_block && cache_is_f16 ? block_chunk : exact_chunk)(
+                                  &look, MAX(start, oldest), MIN(start + CHUNK - 1, position)));
         if (attention->sinks)
             running.total += spec_exp(attention->sinks[head] - running.top);
         for (int d = 0; d < size; d++)

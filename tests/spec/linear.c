@@ -60,6 +60,20 @@ static struct vector float_product(struct tensor matrix, struct vector in)
     return out;
 }
 
+static bool is_in_blocks(struct tensor matrix, bool is_head)
+{
+    return use_block && !use_int8 && (matrix.is_bf16 || !is_head);
+}
+
+static struct vector base_product(const struct linear *layer, struct vector in)
+{
+    if (!layer->precise && use_int8)
+        return int8_product(layer->weights, in);
+    if (!layer->precise && is_in_blocks(layer->weights, layer->is_head))
+        return block_product(layer->weights, in);
+    return float_product(layer->weights, in);
+}
+
 struct linear linear_named(const char *name)
 {
     struct tensor weights = stored_matrix(name);
@@ -74,8 +88,7 @@ struct linear linear_named(const char *name)
 struct vector linear_apply(const struct linear *layer, struct vector in, struct vector residual)
 {
     const struct update *update = &layer->update;
-    struct vector y = use_int8 && !layer->precise ? int8_product(layer->weights, in)
-                                                  : float_product(layer->weights, in);
+    struct vector y = base_product(layer, in);
 
     if (!update->a.x)
         return plus(plus(y, layer->bias), residual);
@@ -105,7 +118,9 @@ struct vector precise_linear(const char *name, struct vector in)
 struct vector embedding(const char *name, int id)
 {
     struct vector stored = row_of(stored_matrix(name), id);
-    struct vector row = copy_of(FOR_TOKEN, stored);
+    struct vector row = is_in_blocks(stored_matrix(name), is_also_head(name))
+                            ? block_embedding(stored)
+                            : copy_of(FOR_TOKEN, stored);
     struct tensor a = tensor_or_none(text("%s.lora_embedding_A", name));
 
     for (int i = 0; use_int8 && i < row.n; i++) {

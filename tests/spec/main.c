@@ -33,8 +33,9 @@ static void read_receipt(const char *line)
 
     const char *numerics = cJSON_GetStringValue(member(receipt, "numerics"));
 
-    if (!numerics || strncmp(numerics, "exact-1,", strlen("exact-1,")) != 0)
-        fail("the stream does not start with a receipt of exact-1");
+    use_block = numerics && strstr(numerics, "block-1,") == numerics;
+    if (!numerics || (!use_block && strstr(numerics, "exact-1,") != numerics))
+        fail("the stream does not start with a receipt of exact-1 or block-1");
     cache_is_f16 = strstr(numerics, "kv=f16");
     use_int8 = strstr(numerics, "quantize=int8");
     seed = seed_text ? strtoull(strchr(seed_text, ':') + 1, NULL, 10) : 0;

@@ -1,6 +1,7 @@
 #include "tests/spec/spec.h"
 
 #include <math.h>
+#include <string.h>
 
 static struct memory *memories; /* [layer] */
 
@@ -189,12 +190,28 @@ struct vector model_run(int token, int position)
                    x);
 }
 
+static const char *head_name(void)
+{
+    return family_is("gpt_neox") ? "embed_out" : "lm_head";
+}
+
+static const char *stored_head_name(void)
+{
+    return tensor_or_none(text("%s.weight", head_name())).x ? head_name() : table_name();
+}
+
+bool is_also_head(const char *table)
+{
+    bool tied =
+        strcmp(stored_head_name(), table) == 0 || flag(setting("tie_word_embeddings"), false);
+
+    return tied && strcmp(table, table_name()) == 0 && !tensor_or_none("score.weight").x;
+}
+
 struct vector model_logits(struct vector hidden)
 {
-    const char *name = family_is("gpt_neox") ? "embed_out" : "lm_head";
-    bool tied = !tensor_or_none(text("%s.weight", name)).x;
-    struct linear head = {stored_matrix(tied ? table_name() : name),
-                          .update = update_of_layer(name)};
+    struct linear head = {stored_matrix(stored_head_name()), .update = update_of_layer(head_name()),
+                          .is_head = true};
     struct vector logits = scaled(linear_apply(&head, hidden, NO_RESIDUAL),
                                   1 / (float)number(setting("logits_scaling"), 1));
     float c = (float)number(setting("final_logit_softcapping"), 0);

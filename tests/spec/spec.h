@@ -1,7 +1,7 @@
-/* A second implementation of exact-1, written from align-numerics(7) and the checkpoint formats
- * alone. It includes and links nothing of align, takes one token at a time, and exits on any error.
- * When it disagrees with align, either a kernel or the manual is wrong: do not settle that by
- * copying from the kernels. */
+/* A second implementation of exact-1 and block-1, written from align-numerics(7) and the checkpoint
+ * formats alone. It includes and links nothing of align, takes one token at a time, and exits on
+ * any error. When it disagrees with align, either a kernel or the manual is wrong: do not settle
+ * that by copying from the kernels. */
 #ifndef ALIGN_TESTS_SPEC_H
 #define ALIGN_TESTS_SPEC_H
 
@@ -20,6 +20,7 @@ struct vector {
 struct tensor {
     int n_rows, n_columns;
     float *x;
+    bool is_bf16; /* in the checkpoint */
 };
 
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -129,7 +130,8 @@ struct linear {
     struct tensor weights;
     struct vector bias;
     struct update update;
-    bool precise; /* never int8 */
+    bool precise; /* never rounded */
+    bool is_head;
 };
 
 struct linear linear_named(const char *name);
@@ -165,6 +167,20 @@ struct attention {
     const float *sinks; /* [head], or NULL */
 };
 
+/* One query head, and what it looks at. */
+struct look {
+    const struct memory *memory;
+    const struct attention *attention;
+    struct vector query;
+    int kv_head;
+};
+
+/* M, L and O of one query head, or m, l and o of one chunk. */
+struct softmax {
+    float top, total;
+    struct vector out;
+};
+
 void remember(struct memory *memory, int position, struct vector keys, struct vector values);
 struct vector attend(const struct memory *memory, int position, struct vector queries,
                      const struct attention *attention);
@@ -174,6 +190,16 @@ struct vector convolve(struct memory *memory, int position, struct vector channe
 /* Advances one value head, whose STATE is [value][key], and returns o. */
 struct vector recur(struct vector state, struct vector q, struct vector k, struct vector v,
                     float beta, float decay);
+
+/* block.c: "BLOCK" */
+
+extern bool use_block;
+
+struct vector block_product(struct tensor matrix, struct vector in);
+struct vector block_embedding(struct vector row);
+
+/* Over the keys from FIRST to LAST, which lie in one chunk and are remembered unrounded. */
+struct softmax block_chunk(const struct look *look, int first, int last);
 
 /* model.c: how each family puts its layers together */
 
@@ -188,6 +214,7 @@ const char *name_in(const struct place *at, const char *part);
 struct vector weights_in(const struct place *at, const char *part);
 struct vector norm_by(const char *name, struct vector v);
 
+bool is_also_head(const char *table);
 void model_start(int n_positions);
 struct vector model_run(int token, int position); /* up to the last norm */
 struct vector model_logits(struct vector hidden);

@@ -112,12 +112,13 @@ TEST(an_adapter_leaves_the_base_as_it_is_and_is_never_quantized)
 {
     struct model *base = open_fixture("llama", NULL);
     struct model *adapted = open_fixture("llama", "tuned/lora");
-    size_t extra = plan_weight_bytes(&adapted->plan, false) - plan_weight_bytes(&base->plan, false);
+    size_t extra = plan_weight_bytes(&adapted->plan, WEIGHTS_STORED) -
+                   plan_weight_bytes(&base->plan, WEIGHTS_STORED);
 
     /* Two more products for each of the four in each of two layers. */
     assert_int_equal(adapted->plan.n_ops, base->plan.n_ops + 2 * 4 * 2);
-    assert_int_equal(plan_weight_bytes(&adapted->plan, true),
-                     plan_weight_bytes(&base->plan, true) + extra);
+    assert_int_equal(plan_weight_bytes(&adapted->plan, WEIGHTS_INT8),
+                     plan_weight_bytes(&base->plan, WEIGHTS_INT8) + extra);
     model_close(base);
     model_close(adapted);
 }
