@@ -53,6 +53,7 @@ setup() {
         align-fingerprint) work= ;;
         align-verify) work='--device cpu -p hello --gate cache' ;;
         align-bench) work='--device cpu --prompt-length 4 --decode-steps 2 --batch 1' ;;
+        align-serve) work='--device cpu --port 0' ;;
         *) echo "no work is listed for $command" && false ;;
         esac
         run -74 sh -c "$command -q $work >/dev/full"

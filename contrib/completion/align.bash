@@ -73,4 +73,5 @@ _align() {
     return 0
 }
 
-complete -F _align align-tokenize align-generate align-merge align-fingerprint align-verify align-bench
+complete -F _align align-tokenize align-generate align-merge align-fingerprint align-verify \
+    align-bench align-serve

@@ -40,3 +40,7 @@ align_tokenize_LDADD = $(ALIGN_LIBS)
 bin_PROGRAMS += align-verify
 align_verify_SOURCES = src/cmd/verify.c
 align_verify_LDADD = $(ALIGN_LIBS)
+
+bin_PROGRAMS += align-serve
+align_serve_SOURCES = src/cmd/serve.c
+align_serve_LDADD = $(ALIGN_LIBS) $(MHD_LIBS)

@@ -1,1 +1,21 @@
-# HTTP: all of align-serve but its options.
+# All of align-serve but its options.
+libalign_a_SOURCES += src/serve/access.c src/serve/access.h
+libalign_a_SOURCES += src/serve/body.c src/serve/body.h
+libalign_a_SOURCES += src/serve/body_chat.c
+libalign_a_SOURCES += src/serve/call.c src/serve/call.h
+libalign_a_SOURCES += src/serve/choice.c src/serve/choice.h
+libalign_a_SOURCES += src/serve/desk.c src/serve/desk.h
+libalign_a_SOURCES += src/serve/desk_internal.h
+libalign_a_SOURCES += src/serve/desk_run.c
+libalign_a_SOURCES += src/serve/http.c src/serve/http.h
+libalign_a_SOURCES += src/serve/listen.c
+libalign_a_SOURCES += src/serve/logprobs.c src/serve/logprobs.h
+libalign_a_SOURCES += src/serve/model_root.c src/serve/model_root.h
+libalign_a_SOURCES += src/serve/refusal.c src/serve/refusal.h
+libalign_a_SOURCES += src/serve/repeats.c src/serve/repeats.h
+libalign_a_SOURCES += src/serve/reply.c src/serve/reply.h
+libalign_a_SOURCES += src/serve/route_status.c
+libalign_a_SOURCES += src/serve/route_text.c
+libalign_a_SOURCES += src/serve/route_trainer.c
+libalign_a_SOURCES += src/serve/routes.c src/serve/routes.h
+libalign_a_SOURCES += src/serve/server.c src/serve/server.h

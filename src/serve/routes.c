@@ -1,0 +1,102 @@
+/* From a method and a path to an answer. */
+#include "serve/routes.h"
+
+static int check_model(struct exchange *exchange)
+{
+    const struct json *model = json_get(exchange->body, "model");
+    const char *name = exchange->server->name;
+
+    if (json_is_absent(model) || json_string_is(model, name))
+        return 0;
+    if (model->type != JSON_STRING)
+        return refuse_field(&exchange->why, "model", "takes a name from /v1/models");
+    return refuse(&exchange->why, HTTP_NOT_FOUND, "model_not_found",
+                  "the model '%.200s' is not served here; this one is '%s'", model->text, name);
+}
+
+int exchange_check_fields(struct exchange *exchange, const char *const *names)
+{
+    json_for_each (member, exchange->body) {
+        const char *const *name = names;
+
+        while (*name && !json_key_is(member, *name))
+            name++;
+        if (!*name && member->type != JSON_NULL)
+            return refuse_field(&exchange->why, member->key,
+                                "this field is not supported; see align-serve(1)");
+    }
+    return check_model(exchange);
+}
+
+static int route_generate(struct exchange *exchange)
+{
+    const struct server *server = exchange->server;
+    const struct call_rules rules = {&server->job, server->maker, server->options->max_samples,
+                                     server->options->max_logprobs};
+    struct json *body = exchange->body;
+
+    if (check_model(exchange) < 0)
+        return -1;
+    exchange->body = NULL;
+    if (call_open(&exchange->call, exchange->route->api, body, &rules, &exchange->why) < 0)
+        return -1;
+    exchange->call->model = server->name;
+    return desk_submit(server->desk, exchange->call, &exchange->why);
+}
+
+static const struct route routes[] = {
+    {"POST", "/v1/completions", route_generate, API_TEXT},
+    {"POST", "/v1/chat/completions", route_generate, API_CHAT},
+    {"POST", "/inference/v1/generate", route_generate, API_IDS},
+    {"POST", "/tokenize", route_tokenize},
+    {"POST", "/detokenize", route_detokenize},
+    {"GET", "/tokenizer_info", route_tokenizer_info},
+    {"GET", "/v1/models", route_models},
+    {"GET", "/health", route_health},
+    {"GET", "/metrics", route_metrics, .content_type = "text/plain; version=0.0.4; charset=utf-8"},
+    {"GET", "/server_info", route_server_info},
+    {"POST", "/pause", route_pause},
+    {"POST", "/resume", route_resume},
+    {"POST", "/update_weights", route_update_weights},
+};
+
+int exchange_route(struct exchange *exchange, const char *method, const char *path)
+{
+    for (const struct route *route = routes; route < routes + ARRAY_SIZE(routes); route++) {
+        if (strcmp(route->path, path) != 0)
+            continue;
+        exchange->route = route;
+        if (strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0)
+            return 0;
+        return refuse(&exchange->why, HTTP_WRONG_METHOD, "method_not_allowed", "%s takes %s", path,
+                      route->method);
+    }
+    return refuse(&exchange->why, HTTP_NOT_FOUND, "not_found",
+                  "there is no route %.200s; align-serve(1) lists them", path);
+}
+
+int exchange_answer(struct exchange *exchange, const struct buffer *body)
+{
+    static const struct json_options options = {.skip_bom = true};
+    struct refusal *why = &exchange->why;
+    struct error err;
+
+    if (exchange->route->api && desk_enter(exchange->server->desk, why) < 0)
+        return -1;
+    exchange->has_place = exchange->route->api != 0;
+    if (json_parse(&exchange->body, NULL, body->length ? body->data : "{}",
+                   body->length ? body->length : strlen("{}"), &options, &err) < 0)
+        return refuse(why, HTTP_BAD_REQUEST, "bad_json", "the body is not JSON: %s", err.message);
+    if (exchange->body->type != JSON_OBJECT)
+        return refuse(why, HTTP_BAD_REQUEST, "bad_json", "the body is %s; it must be an object",
+                      json_describe(exchange->body));
+    return exchange->route->answer(exchange);
+}
+
+void exchange_release(struct exchange *exchange)
+{
+    if (exchange->has_place)
+        desk_leave(exchange->server->desk, exchange->call);
+    json_free(exchange->body);
+    buffer_free(&exchange->reply);
+}

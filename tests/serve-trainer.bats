@@ -1,0 +1,100 @@
+#!/usr/bin/env bats
+# What a trainer does to align-serve: pauses, new weights and adapters.
+# shellcheck disable=SC2154 # serve.bash sets $url
+
+load helpers
+load serve
+
+PROMPT='A prompt that is long enough to fill several pages of the cache, which requests share.'
+ASKED="\"prompt\": \"$PROMPT\", \"temperature\": 0, \"ignore_eos\": true, \"logprobs\": 0"
+SHORT="{$ASKED, \"max_tokens\": 8}"
+LONG="{$ASKED, \"max_tokens\": 1000, \"n\": 8}"
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    mkdir root
+    cp -r "$FIXTURES/qwen2" root/next
+    chmod -R u+w root
+}
+
+# assert_from REPLY TOKENS CHECKPOINT [OPTION...]: every choice is what align-generate gives.
+assert_from() {
+    align-generate -q --device cpu --threads 1 -c "${@:3}" -p "$PROMPT" --ignore-eos --logprobs 0 \
+        --max-new-tokens "$2" | jq -sc '[.[0].checkpoint.fingerprint, .[1].logprobs]' >right
+    jq -c '(.system_fingerprint | split("/")[0]) as $weights
+        | .choices[] | [$weights, .logprobs.token_logprobs]' "$1" | sort -u | diff - right
+}
+
+@test "a pause lets running requests finish, stand still or fail, and begins no other" {
+    serve --n-slots 1
+    begin_and_freeze kept /v1/completions "$LONG"
+    kept=$!
+    get /metrics | grep ^align_generated >before
+    post_later held /v1/completions "$SHORT"
+    wait_until metric_is requests_waiting 1
+    get /metrics | grep ^align_generated | diff - before
+    post '/pause?mode=wait' ''
+    metric_is requests_running 0
+    metric_is requests_waiting 1
+    post /resume ''
+    wait "$kept" $!
+    assert_from kept 1000 "$MODEL"
+    assert_from held 8 "$MODEL"
+
+    begin_and_freeze aborted /v1/completions "$LONG"
+    post '/pause?mode=abort' ''
+    wait $!
+    assert_equal "$(jq -r .error.code aborted)" aborted
+    refused 400 mode post '/pause?mode=later' ''
+}
+
+@test "after an update, begun requests end on the old weights and all others get the new" {
+    serve --n-slots 1 --model-root root
+    begin_and_freeze begun /v1/completions "$LONG"
+    begun=$!
+    post_later waiting /v1/completions "$SHORT"
+    wait_until metric_is requests_waiting 1
+    post /update_weights "{\"weight_dir\": \"$PWD/root/next\"}"
+    post /resume ''
+    wait "$begun" $!
+    assert_from begun 1000 "$MODEL"
+    assert_from waiting 8 root/next
+
+    # A trainer may write into one folder again and again, and leave the tokenizer out.
+    rm root/next/*
+    cp "$MODEL"/{config.json,model.safetensors} root/next
+    post /update_weights '{"weight_dir": "next"}'
+    rm -r root/next
+    post /v1/completions "$SHORT" >again
+    assert_from again 8 "$MODEL"
+    metric_is weight_updates_total 2
+}
+
+@test "a failed update leaves the old weights serving" {
+    serve --model-root root
+    cp -r "$FIXTURES/tuned/reward" root
+    truncate -s -100 root/next/model.safetensors
+    refused 400 model.safetensors post /update_weights '{"weight_dir": "next"}'
+    refused 400 'another vocabulary, head' post /update_weights '{"weight_dir": "reward"}'
+    refused 400 'is no folder' post /update_weights '{"weight_dir": "missing"}'
+    refused 400 update_info post /update_weights '{"update_info": {}}'
+    post /v1/completions "$SHORT" >reply
+    assert_from reply 8 "$MODEL"
+}
+
+@test "nothing is loaded from outside the model root, or without one" {
+    cp -r root/next root-not
+    ln -s ../root-not root/link
+    mkdir root/links root/adapter
+    ln -s "$PWD"/root-not/* root/links
+    cp "$FIXTURES/tuned/lora/adapter_model.safetensors" root/adapter
+    jq --arg base "$MODEL" '.base_model_name_or_path = $base' \
+        "$FIXTURES/tuned/lora/adapter_config.json" >root/adapter/adapter_config.json
+    serve --model-root root
+    for path in "$PWD/root-not" ../root-not link links adapter ../missing; do
+        refused 403 outside_model_root post /update_weights "{\"weight_dir\": \"$path\"}"
+    done
+    stop_server
+    serve
+    refused 403 no_model_root post /update_weights "{\"weight_dir\": \"$PWD/root/next\"}"
+}
