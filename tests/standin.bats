@@ -121,6 +121,22 @@ is_refused() {
     is_caught '2 allocations and' leak
 }
 
+@test "a card cannot use another's memory, stream or graph" {
+    export STANDIN_DEVICES=2
+    is_caught 'write_word, block (0, 0, 0), thread (0, 0, 0): card 1 uses memory of card 0' foreign_memory
+    is_caught 'card 1 uses memory of card 0' foreign_fill
+    is_caught 'card 1 uses memory of card 0' foreign_free
+    is_caught 'card 1 uses memory of card 0' foreign_pinned
+    is_caught 'CUstream_st of card 0 is used outside' foreign_stream
+    is_caught 'CUgraphExec_st of card 0 is used outside' foreign_graph
+}
+
+@test "a card gets what another wrote only if it waits for that one's event" {
+    STANDIN_DEVICES=2 gives 'between_cards 1' 7
+    STANDIN_DEVICES=2 gives 'between_cards 0' -1
+    is_refused INVALID_DEVICE between_cards 1
+}
+
 @test "any call can be made to fail" {
     STANDIN_FAIL=cuMemAlloc_v2 is_refused OUT_OF_MEMORY write_word
     STANDIN_FAIL=cuStreamSynchronize:2 is_refused LAUNCH_FAILED capture

@@ -11,6 +11,7 @@
 using namespace standin;
 
 struct CUctx_st {
+    CUdevice card;
     int n_references;
 };
 
@@ -114,6 +115,26 @@ CUresult standin::context_admit(const Call &call)
     return CUDA_SUCCESS;
 }
 
+CUdevice standin::context_card()
+{
+    return current ? current->card : 0;
+}
+
+bool standin::context_card_is_odd(CUdevice card)
+{
+    return card == setting_number("STANDIN_ODD_CARD", -1);
+}
+
+OnCard::OnCard(CUdevice card) : earlier(current)
+{
+    current = &contexts[card];
+}
+
+OnCard::~OnCard()
+{
+    current = earlier;
+}
+
 bool standin::context_is_hopper()
 {
     return setting_is("STANDIN_SM", "90");
@@ -135,14 +156,21 @@ void standin::handle_remove(const void *handle)
     handles.erase(handle);
 }
 
-void standin::handle_check(const void *handle, const std::type_info &type)
+CUdevice standin::handle_card(const void *handle, const std::type_info &type)
 {
     auto found = handles.find(handle);
 
     if (found == handles.end() || *found->second.type != type)
         violation("%p is not a live %s", handle, type.name());
-    if (found->second.context != current)
-        violation("a %s is used outside its context", type.name());
+    return found->second.context->card;
+}
+
+void standin::handle_check(const void *handle, const std::type_info &type)
+{
+    CUdevice card = handle_card(handle, type);
+
+    if (&contexts[card] != current)
+        violation("a %s of card %d is used outside its context", type.name(), card);
 }
 
 CUresult cuInit(unsigned flags)
@@ -197,7 +225,7 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device)
 {
     if (CUresult refusal = admit(Call(__func__), device))
         return refusal;
-    snprintf(name, size, "Stand-in");
+    snprintf(name, size, "%s", context_card_is_odd(device) ? "Odd stand-in" : "Stand-in");
     return CUDA_SUCCESS;
 }
 
@@ -225,6 +253,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
     if (CUresult refusal = admit(call, device))
         return refusal;
     *context = &contexts[device];
+    contexts[device].card = device;
     contexts[device].n_references++;
     return CUDA_SUCCESS;
 }

@@ -18,6 +18,21 @@ namespace standin
 
 CUresult context_admit(const Call &call);
 
+/* The card of this thread's context. */
+CUdevice context_card();
+bool context_card_is_odd(CUdevice card);
+
+/* Gives this thread the context of CARD while it exists, as for work that runs there. */
+class OnCard
+{
+  public:
+    explicit OnCard(CUdevice card);
+    ~OnCard();
+
+  private:
+    CUcontext earlier;
+};
+
 /* Whether the card is an sm_90, whose kernels may overlap. */
 bool context_is_hopper();
 
@@ -29,6 +44,9 @@ void handle_remove(const void *handle);
 
 /* The real driver crashes on a stale handle, or takes it for a newer one. */
 void handle_check(const void *handle, const std::type_info &type);
+
+/* The card that made a live handle, which may be asked from any. */
+CUdevice handle_card(const void *handle, const std::type_info &type);
 
 template <class T> T *handle_new()
 {

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tests/standin/standin.h"
+#include "tests/standin/context.h"
 
 namespace standin
 {
@@ -16,6 +16,7 @@ namespace standin
 namespace
 {
 
+constexpr int NO_CARD = -1;
 constexpr size_t ALIGNMENT = 256;
 constexpr size_t GUARD_BYTES = 1 << 20;
 constexpr size_t POISON_FILE_BYTES = 4 << 20;
@@ -26,12 +27,13 @@ struct Allocation {
     Space space;
     char *pages, *data, *end;
     size_t bytes;
+    int card; /* NO_CARD if it is portable */
 };
 
 auto &allocations = *new std::map<const char *, Allocation>; /* by `data`; outlives atexit */
 char *range, *range_unused;
-size_t used_bytes;
-int n_accesses;
+auto &used_bytes = *new std::map<int, size_t>; /* by card */
+int open_card = NO_CARD;
 struct sigaction earlier_actions[NSIG];
 
 size_t round_up(size_t n, size_t step)
@@ -54,6 +56,23 @@ void protect(const Allocation &allocation, int protection)
     if (allocation.space == Space::DEVICE &&
         mprotect(allocation.pages, allocation.end - allocation.pages, protection) < 0)
         violation("mprotect: %m");
+}
+
+void open_only(int card)
+{
+    for (const auto &entry : allocations) {
+        if (entry.second.card == card)
+            protect(entry.second, PROT_READ | PROT_WRITE);
+        else if (entry.second.card == open_card)
+            protect(entry.second, PROT_NONE);
+    }
+    open_card = card;
+}
+
+void check_owner(const Allocation &allocation)
+{
+    if (allocation.card != NO_CARD && allocation.card != context_card())
+        violation("card %d uses memory of card %d", context_card(), allocation.card);
 }
 
 int make_poison_file()
@@ -91,12 +110,15 @@ const Allocation *last_from(const char *address)
 
 [[noreturn]] void report_access(const char *address)
 {
-    const char *who = n_accesses ? "the device" : "the host";
+    const char *who = open_card != NO_CARD ? "the device" : "the host";
     const Allocation *before = last_from(address);
     auto after = allocations.upper_bound(address);
 
-    if (before && address < before->data + before->bytes)
+    if (before && address < before->data + before->bytes) {
+        if (open_card != NO_CARD)
+            check_owner(*before);
         violation("the host touched device memory at %p", address);
+    }
     if (before && address < before->end + GUARD_BYTES / 2)
         violation("%s touched byte %td of an allocation of %zu bytes", who, address - before->data,
                   before->bytes);
@@ -111,9 +133,9 @@ void on_fault(int number, siginfo_t *info, void *)
 {
     const char *address = static_cast<const char *>(info->si_addr);
 
-    if (number == SIGSEGV && (n_accesses || memory_is_managed(address)))
+    if (number == SIGSEGV && (open_card != NO_CARD || memory_is_managed(address)))
         report_access(address);
-    if (n_accesses) /* The kernels are built to trap on these. */
+    if (open_card != NO_CARD) /* The kernels are built to trap on these. */
         violation("a misaligned access, an array index out of bounds or other undefined behaviour");
     sigaction(number, &earlier_actions[number], nullptr);
     if (number == SIGTRAP || info->si_code <= 0) /* These do not come again by themselves. */
@@ -155,15 +177,18 @@ char *memory_between_guards(size_t bytes)
 
 size_t memory_total_bytes()
 {
-    return setting_number("STANDIN_MEMORY_MIB", 2048) << 20;
+    long usual = setting_number("STANDIN_MEMORY_MIB", 2048);
+    bool is_odd = context_card_is_odd(context_card());
+
+    return (is_odd ? setting_number("STANDIN_ODD_MEMORY_MIB", usual) : usual) << 20;
 }
 
 size_t memory_free_bytes()
 {
-    return memory_total_bytes() - used_bytes;
+    return memory_total_bytes() - used_bytes[context_card()];
 }
 
-void *memory_allocate(Space space, size_t bytes)
+void *memory_allocate(Space space, size_t bytes, bool is_portable)
 {
     if (bytes > (space == Space::DEVICE ? memory_free_bytes() : RANGE_BYTES))
         return nullptr;
@@ -172,16 +197,17 @@ void *memory_allocate(Space space, size_t bytes)
     size_t padded = round_up(bytes, ALIGNMENT);
     size_t mapped = round_up(ALIGNMENT + padded, getpagesize());
     char *end = range_unused + mapped;
-    Allocation allocation = {space, range_unused, end - padded, end, bytes};
+    Allocation allocation = {space, range_unused, end - padded,
+                             end,   bytes,        is_portable ? NO_CARD : context_card()};
 
     if (end + GUARD_BYTES > range + RANGE_BYTES)
         return nullptr;
     range_unused = end + GUARD_BYTES;
-    used_bytes += space == Space::DEVICE ? padded : 0;
+    used_bytes[allocation.card] += space == Space::DEVICE ? padded : 0;
     map_poison(allocation.pages, mapped);
     ASAN_POISON_MEMORY_REGION(allocation.data - ALIGNMENT, ALIGNMENT);
     ASAN_POISON_MEMORY_REGION(allocation.data + bytes, padded - bytes);
-    if (!n_accesses)
+    if (allocation.card != open_card)
         protect(allocation, PROT_NONE);
     allocations[allocation.data] = allocation;
     return allocation.data;
@@ -196,8 +222,9 @@ bool memory_release(Space space, const void *address)
 
     const Allocation &allocation = found->second;
 
+    check_owner(allocation);
     map(allocation.pages, allocation.end - allocation.pages, PROT_NONE);
-    used_bytes -= space == Space::DEVICE ? allocation.end - allocation.data : 0;
+    used_bytes[allocation.card] -= space == Space::DEVICE ? allocation.end - allocation.data : 0;
     allocations.erase(found);
     return true;
 }
@@ -206,8 +233,11 @@ size_t memory_release_all()
 {
     size_t n = allocations.size();
 
-    while (!allocations.empty())
+    while (!allocations.empty()) {
+        OnCard owner(std::max(allocations.begin()->second.card, 0));
+
         memory_release(allocations.begin()->second.space, allocations.begin()->first);
+    }
     return n;
 }
 
@@ -218,6 +248,7 @@ Space memory_space(const void *address, size_t bytes)
 
     if (!found || bytes > found->bytes || size_t(start - found->data) > found->bytes - bytes)
         return Space::OTHER;
+    check_owner(*found);
     return found->space;
 }
 
@@ -239,24 +270,21 @@ bool memory_is_pageable(const void *address)
 void memory_check_margins(const char *culprit)
 {
     for (const auto &[data, allocation] : allocations)
-        if (!is_poison(data - ALIGNMENT, data) ||
-            !is_poison(data + allocation.bytes, allocation.end))
+        if ((allocation.space == Space::PINNED || allocation.card == open_card) &&
+            (!is_poison(data - ALIGNMENT, data) ||
+             !is_poison(data + allocation.bytes, allocation.end)))
             violation("%s wrote just outside an allocation of %zu bytes", culprit,
                       allocation.bytes);
 }
 
-DeviceAccess::DeviceAccess()
+DeviceAccess::DeviceAccess() : earlier_card(open_card)
 {
-    if (n_accesses++ == 0)
-        for (const auto &entry : allocations)
-            protect(entry.second, PROT_READ | PROT_WRITE);
+    open_only(context_card());
 }
 
 DeviceAccess::~DeviceAccess()
 {
-    if (--n_accesses == 0)
-        for (const auto &entry : allocations)
-            protect(entry.second, PROT_NONE);
+    open_only(earlier_card);
 }
 
 } // namespace standin

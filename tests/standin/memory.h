@@ -17,11 +17,13 @@ enum class Space {
 /* Zeroed host pages, for good. Faults on either side of them are reported. */
 char *memory_between_guards(size_t bytes);
 
+/* These, and all that follows, are of the card whose context the thread has. */
 size_t memory_total_bytes();
 size_t memory_free_bytes();
 
-/* Aligned to 256 bytes and no better. Null when the card is full. */
-void *memory_allocate(Space space, size_t bytes);
+/* Aligned to 256 bytes and no better. Null when the card is full. Other cards may use it only if it
+ * is portable. */
+void *memory_allocate(Space space, size_t bytes, bool is_portable);
 
 /* False unless ADDRESS is the start of a live allocation in SPACE. */
 bool memory_release(Space space, const void *address);
@@ -40,10 +42,11 @@ bool memory_is_pageable(const void *address);
 /* Reports a write just outside an allocation, which no page fault can catch. */
 void memory_check_margins(const char *culprit);
 
-/* Device memory is open while one of these exists. */
+/* The memory of one card, and of no other, is open while one of these is the newest. */
 struct DeviceAccess {
     DeviceAccess();
     ~DeviceAccess();
+    int earlier_card;
 };
 
 } // namespace standin

@@ -127,6 +127,8 @@ static int *pinned;
 static int n;
 static decltype(Arguments::unused) unused;
 
+alignas(8) static const uint32_t fatbin = 0xba55ed50;
+
 static void check(CUresult result)
 {
     const char *name;
@@ -214,6 +216,51 @@ static void spell_host_address()
     launch("write_word");
 }
 
+/* From here on `module` and `stream` are card 1's. Returns card 0's stream. */
+static CUstream enter_second_card()
+{
+    CUstream first = stream;
+    CUcontext context;
+
+    check(cuDevicePrimaryCtxRetain(&context, 1));
+    check(cuCtxSetCurrent(context));
+    check(cuModuleLoadData(&module, &fatbin));
+    check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    return first;
+}
+
+static void foreign_graph()
+{
+    CUgraph graph;
+    CUgraphExec executable;
+
+    check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    check(cuStreamEndCapture(stream, &graph));
+    check(cuGraphInstantiate(&executable, graph, 0));
+    enter_second_card();
+    check(cuGraphLaunch(executable, stream));
+}
+
+/* Card 0 hands a 7 to card 1, which waits for it if N. */
+static void between_cards()
+{
+    bool waits = n;
+    CUevent filled;
+
+    n = 0;
+    check(cuMemHostAlloc(reinterpret_cast<void **>(&pinned), sizeof *pinned,
+                         CU_MEMHOSTALLOC_PORTABLE));
+    check(cuEventCreate(&filled, CU_EVENT_DISABLE_TIMING));
+    launch("write_word");
+    check(cuMemcpyDtoHAsync(pinned, device, sizeof *pinned, stream));
+    check(cuEventRecord(filled, stream));
+    enter_second_card();
+    check(cuMemAlloc(&device, sizeof *pinned));
+    if (waits)
+        check(cuStreamWaitEvent(stream, filled, 0));
+    check(cuMemcpyHtoDAsync(device, pinned, sizeof *pinned, stream));
+}
+
 static const std::map<std::string, void (*)()> host_cases = {
     {"host_read", [] { printf("%d\n", *reinterpret_cast<int *>(device)); }},
     {"host_pointer", [] { device = CUdeviceptr(&n), launch("write_word"); }},
@@ -229,11 +276,18 @@ static const std::map<std::string, void (*)()> host_cases = {
     {"reuse_before_waiting", reuse_before_waiting},
     {"free_before_waiting", free_before_waiting},
     {"capture", capture},
+    {"foreign_memory",
+     [] { enter_second_card(), launch("write_word"), cuStreamSynchronize(stream); }},
+    {"foreign_fill", [] { enter_second_card(), cuMemsetD8Async(device, 0, 1, stream); }},
+    {"foreign_free", [] { enter_second_card(), cuMemFree(device); }},
+    {"foreign_pinned", [] { enter_second_card(), cuMemAlloc(&device, sizeof *pinned); }},
+    {"foreign_stream", [] { cuStreamSynchronize(enter_second_card()); }},
+    {"foreign_graph", foreign_graph},
+    {"between_cards", between_cards},
 };
 
 int main(int argc, char **argv)
 {
-    alignas(8) static const uint32_t fatbin = 0xba55ed50;
     CUcontext context;
 
     if (argc < 2)

@@ -5,12 +5,15 @@
  * A call that the real driver would refuse returns that error. What would go unnoticed there, or
  * be undefined, is reported on stderr and ends the process with STANDIN_EXIT_STATUS.
  *
- *   STANDIN_DEVICES=N      the number of cards (1)
+ *   STANDIN_DEVICES=N      the number of cards (1); what one card made, no other may use
+ *   STANDIN_ODD_CARD=N     that card is of another model
  *   STANDIN_SM=N           the compute capability that they report (86), which also chooses the
  *                          arithmetic of their tensor cores; see tensor_core.h
  *   STANDIN_UNIT_BITS=N    those keep N bits, at most 29, as a card that we have not met might
  *   STANDIN_VERSION=N      what cuDriverGetVersion reports (that of cuda.h)
  *   STANDIN_MEMORY_MIB=N   the memory of each (2048)
+ *   STANDIN_ODD_MEMORY_MIB=N
+ *                          that of the odd card, if it differs
  *   STANDIN_ORDER=forward|reverse
  *                          the order of blocks, warps and lanes; otherwise each kernel changes
  *                          its order from one launch to the next

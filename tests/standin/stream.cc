@@ -228,6 +228,25 @@ CUresult cuEventSynchronize(CUevent event)
     return CUDA_SUCCESS;
 }
 
+/* The one call that may be given another card's handle. It waits for the last record so far. */
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
+{
+    DRIVER_CALL();
+    CUdevice card = handle_card(event, typeid(CUevent_st));
+
+    if (flags != 0 || own_stream(stream).capturing || !event->reached)
+        violation("only a plain wait for a recorded event, outside a capture, is simulated");
+
+    auto wait = [card, source = event->stream, reached = event->reached] {
+        OnCard on_card(card);
+
+        if (*reached < 0)
+            run_until(*source, [&] { return *reached >= 0; });
+    };
+
+    return stream_add(stream, {wait, 0});
+}
+
 /* Drivers before 12.8 have only the plain name, which cuda.h now hides. */
 #undef cuEventElapsedTime
 extern "C" CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)

@@ -7,7 +7,7 @@
 
 using namespace standin;
 
-static CUresult allocate(void **out, const Call &call, Space space, size_t bytes)
+static CUresult allocate(void **out, const Call &call, Space space, size_t bytes, bool is_portable)
 {
     if (call.must_fail)
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -17,7 +17,7 @@ static CUresult allocate(void **out, const Call &call, Space space, size_t bytes
         return refusal;
     if (bytes == 0)
         return refuse(CUDA_ERROR_INVALID_VALUE, "an allocation of no bytes");
-    *out = memory_allocate(space, bytes);
+    *out = memory_allocate(space, bytes, is_portable);
     return *out ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
@@ -64,7 +64,7 @@ CUresult cuMemGetInfo(size_t *free_bytes, size_t *total_bytes)
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes)
 {
     void *start = nullptr;
-    CUresult result = allocate(&start, Call(__func__), Space::DEVICE, bytes);
+    CUresult result = allocate(&start, Call(__func__), Space::DEVICE, bytes, false);
 
     if (result == CUDA_SUCCESS)
         *address = reinterpret_cast<CUdeviceptr>(start);
@@ -82,7 +82,8 @@ CUresult cuMemHostAlloc(void **address, size_t bytes, unsigned flags)
     if (flags &
         ~(CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED))
         return refuse(CUDA_ERROR_INVALID_VALUE, "unknown flags for host memory");
-    return allocate(address, Call(__func__), Space::PINNED, bytes);
+    return allocate(address, Call(__func__), Space::PINNED, bytes,
+                    flags & CU_MEMHOSTALLOC_PORTABLE);
 }
 
 CUresult cuMemFreeHost(void *address)
