@@ -1,1 +1,2 @@
 # More tests, fixtures and pages: cards.
+BATS_TESTS += tests/cards.bats

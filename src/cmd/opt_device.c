@@ -1,7 +1,9 @@
 #include "cmd/opt_device.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "cmd/cli.h"
 #include "cmd/flags.h"
 #include "runtime/numerics.h"
@@ -26,6 +28,31 @@ static struct device_options *device_of(void *input)
     return &((struct opt_device *)input)->device;
 }
 
+static void add_card(struct device_options *device, const char *number)
+{
+    int card = (int)cli_integer("--device cuda:N", number, 0, MAX_DEVICE);
+
+    for (int i = 0; i < device->backend.n_cards; i++)
+        if (device->cards[i] == card)
+            cli_usage_error("--device names card %d twice", card);
+    if (device->backend.n_cards == BACKEND_MAX_CARDS)
+        cli_usage_error("--device takes at most %d cards", BACKEND_MAX_CARDS);
+    device->cards[device->backend.n_cards++] = card;
+}
+
+static void choose_cards(struct device_options *device, const char *list)
+{
+    if (strstr(list, "cuda"))
+        cli_usage_error("--device takes the cards of one model as cuda:0,1; for a copy of the "
+                        "model on each card, run a --shard on each");
+
+    char *copy = xstrdup(list);
+
+    for (char *rest = copy; rest;)
+        add_card(device, strsep(&rest, ","));
+    free(copy);
+}
+
 static void choose_device(void *input, const char *text)
 {
     static const char *const kinds[] = {
@@ -34,8 +61,10 @@ static void choose_device(void *input, const char *text)
     bool numbered = strncmp(text, "cuda:", 5) == 0;
 
     device->kind = numbered ? DEVICE_CUDA : (enum device_kind)cli_choice("--device", text, kinds);
-    device->backend.device =
-        numbered ? (int)cli_integer("--device cuda:N", text + 5, 0, MAX_DEVICE) : 0;
+    device->backend.n_cards = 0;
+    if (numbered)
+        choose_cards(device, text + 5);
+    device->backend.device = numbered ? device->cards[0] : 0;
 }
 
 static void choose_kernels(void *input, const char *text)
@@ -55,8 +84,10 @@ static void choose_numerics(void *input, const char *text)
 
 static const struct option_row table[] = {
     {.help = "Device:", .group = HELP_DEVICE},
-    {"device", OPTION_ACTION, NO_FIELD, "auto|cpu|cuda[:N]",
-     "Where to run (default: auto, a GPU if there is one)", .act = choose_device},
+    {"device", OPTION_ACTION, NO_FIELD, "auto|cpu|cuda[:N,...]",
+     "Where to run; cuda:0,1 spreads the model over two GPUs (default: auto, a GPU if there is "
+     "one)",
+     .act = choose_device},
     {"threads", OPTION_COUNT, BACKEND(n_threads), "N",
      "CPU threads (default: as many as affinity and quota allow)", .min = 1, .max = MAX_THREADS},
     {"kernels", OPTION_ACTION, NO_FIELD, NULL,

@@ -24,3 +24,10 @@ int cuda_open(struct backend **out, const struct backend_options *options, struc
     return error_set(err, STATUS_UNAVAILABLE,
                      "this build has no CUDA backend; configure it again with nvcc on PATH");
 }
+
+int cuda_all_free_bytes(size_t *out, struct backend *backend, struct error *err)
+{
+    (void)backend;
+    *out = 0;
+    return cuda_open(NULL, NULL, err);
+}

@@ -8,14 +8,12 @@
 #include "base/host.h"
 #include "cuda/ceilings.h"
 #include "cuda/graphs.h"
+#include "cuda/handoff.h"
 #include "cuda/launch.h"
 #include "cuda/transfer.h"
 
-/* Left free for recordings, a step's block, kernels that cuBLASLt loads late, and measuring. */
-#define MAX_MARGIN_BYTES (1280 * MEBIBYTE)
-
 enum {
-    MAX_IN_FLIGHT = 2
+    LONE_IN_FLIGHT = 2 /* one step runs while the host prepares the next */
 };
 
 struct cuda_backend {
@@ -26,7 +24,9 @@ struct cuda_backend {
     struct graphs graphs;
     void *block; /* of the running step, on the card */
     size_t block_bytes;
-    struct transfer transfers[MAX_IN_FLIGHT];
+    const struct cuda_backend *before;            /* in a pipeline */
+    struct transfer transfers[BACKEND_MAX_CARDS]; /* a ring of info.max_in_flight */
+    struct handoff handoffs[BACKEND_MAX_CARDS];   /* likewise */
     uint64_t n_submitted, n_waited;
 };
 
@@ -57,8 +57,9 @@ static int cuda_load(struct backend *backend, const struct plan *plan,
     cuda->program.limits = *limits;
     if (program_load(&cuda->program, err) < 0)
         return -1;
-    for (int i = 0; i < MAX_IN_FLIGHT; i++)
-        if (transfer_open(&cuda->transfers[i], &cuda->program, err) < 0)
+    for (int i = 0; i < backend->info.max_in_flight; i++)
+        if (transfer_open(&cuda->transfers[i], &cuda->program, err) < 0 ||
+            handoff_open(&cuda->handoffs[i], &cuda->program, err) < 0)
             return -1;
     backend->info.free_rows = free_rows(&cuda->program.options);
     backend->info.window = plan_window(plan);
@@ -69,11 +70,16 @@ static int cuda_load(struct backend *backend, const struct plan *plan,
     return 0;
 }
 
+int cuda_all_free_bytes(size_t *out, struct backend *backend, struct error *err)
+{
+    return enter(backend, err) ? gpu_free_bytes(out, err) : -1;
+}
+
 static int cuda_free_bytes(size_t *out, struct backend *backend, struct error *err)
 {
-    if (!enter(backend, err) || gpu_free_bytes(out, err) < 0)
+    if (cuda_all_free_bytes(out, backend, err) < 0)
         return -1;
-    *out -= size_min(*out / 4, MAX_MARGIN_BYTES);
+    *out = cuda_usable_bytes(*out);
     return 0;
 }
 
@@ -117,7 +123,8 @@ static int cuda_submit(struct backend *backend, const struct batch *batch, struc
         return -1;
 
     struct program *program = &cuda->program;
-    struct transfer *transfer = &cuda->transfers[cuda->n_submitted++ % MAX_IN_FLIGHT];
+    size_t turn = cuda->n_submitted++ % backend->info.max_in_flight;
+    struct transfer *transfer = &cuda->transfers[turn];
     struct step_bounds bounds = step_divide(&program->attention.tiling, batch);
     bool replays = !batch->no_graph && !transfer->marks && bounds.n_rows <= MAX_GRAPH_ROWS;
 
@@ -127,8 +134,11 @@ static int cuda_submit(struct backend *backend, const struct batch *batch, struc
     struct step_view step = step_view(cuda->block, bounds);
 
     if (transfer_send(transfer, program, &step, batch, err) < 0 ||
+        (cuda->before &&
+         handoff_take(&cuda->before->handoffs[turn], program, batch->n_rows, err) < 0) ||
         (replays ? graphs_launch(&cuda->graphs, program, &step, err)
-                 : launch_step(program, &step, transfer->marks, err)) < 0)
+                 : launch_step(program, &step, transfer->marks, err)) < 0 ||
+        handoff_give(&cuda->handoffs[turn], program, batch->n_rows, err) < 0)
         return -1;
     return transfer_queue_results(transfer, program, batch, err);
 }
@@ -140,7 +150,7 @@ static int cuda_wait(const struct pick_result **out, struct backend *backend, st
     if (!cuda)
         return -1;
 
-    struct transfer *transfer = &cuda->transfers[cuda->n_waited++ % MAX_IN_FLIGHT];
+    struct transfer *transfer = &cuda->transfers[cuda->n_waited++ % backend->info.max_in_flight];
 
     *out = transfer->results;
     return transfer_wait(transfer, backend->op_seconds, cuda->program.plan, err);
@@ -153,6 +163,11 @@ static int cuda_measure(struct backend_ceilings *out, struct backend *backend, s
     return cuda ? ceilings_measure(out, &cuda->blas, err) : -1;
 }
 
+static void cuda_follow(struct backend *backend, const struct backend *before)
+{
+    ((struct cuda_backend *)backend)->before = (const struct cuda_backend *)before;
+}
+
 static void cuda_close(struct backend *backend)
 {
     struct cuda_backend *cuda = (struct cuda_backend *)backend;
@@ -160,8 +175,10 @@ static void cuda_close(struct backend *backend)
     if (cuda->gpu.stream && gpu_enter(&cuda->gpu, NULL) == 0)
         gpu_wait(&cuda->gpu, NULL);
     graphs_clear(&cuda->graphs);
-    for (int i = 0; i < MAX_IN_FLIGHT; i++)
+    for (int i = 0; i < backend->info.max_in_flight; i++) {
         transfer_close(&cuda->transfers[i]);
+        handoff_close(&cuda->handoffs[i]);
+    }
     program_release(&cuda->program);
     blas_close(&cuda->blas);
     gpu_close(&cuda->gpu);
@@ -177,6 +194,7 @@ static const struct backend_ops cuda_ops = {
     .wait = cuda_wait,
     .measure = cuda_measure,
     .close = cuda_close,
+    .follow = cuda_follow,
 };
 
 static void describe(struct cuda_backend *cuda)
@@ -198,7 +216,7 @@ static void describe(struct cuda_backend *cuda)
     info->head_step_bytes =
         backend_rounds_attention(options) ? sizeof(struct page_steps) / PAGE_SLOTS : 0;
     info->has_graphs = true;
-    info->max_in_flight = MAX_IN_FLIGHT;
+    info->max_in_flight = options->n_cards > 1 ? options->n_cards : LONE_IN_FLIGHT;
 }
 
 bool cuda_is_present(void)

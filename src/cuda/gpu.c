@@ -178,7 +178,7 @@ void *gpu_alloc_pinned(size_t bytes, struct error *err)
 {
     void *block;
 
-    if (DRIVER_CALL(err, cuMemHostAlloc, &block, size_max(bytes, 1), 0) == 0)
+    if (DRIVER_CALL(err, cuMemHostAlloc, &block, size_max(bytes, 1), CU_MEMHOSTALLOC_PORTABLE) == 0)
         return block;
     error_prefix(err, "cannot pin %s of the host's memory", number_format_size(bytes).text);
     return NULL;

@@ -44,7 +44,7 @@ void *gpu_alloc_zeros(struct gpu *gpu, size_t bytes, const char *what, struct er
 /* Waits for the stream first. Accepts NULL. */
 void gpu_free(struct gpu *gpu, void *block);
 
-/* Pinned host memory, or NULL: the only kind that may be copied to or from. */
+/* Pinned host memory, or NULL: the only kind that may be copied to or from, by any card. */
 void *gpu_alloc_pinned(size_t bytes, struct error *err);
 void gpu_free_pinned(void *block);
 

@@ -155,6 +155,7 @@ static int launch_pick(const struct call *call)
     return call_run(call, KERNEL_pick, pick_launch(&args, call->bound), &args);
 }
 
+/* Rows enter and leave a slice outside its launches: see cuda/handoff.h. */
 static int (*const launchers[N_OP_KINDS])(const struct call *) = {
     [OP_EMBED] = launch_embed,       [OP_NORM] = launch_norm,       [OP_MATMUL] = launch_product,
     [OP_STORE] = launch_store,       [OP_ATTEND] = launch_attend,   [OP_ACTIVATE] = launch_activate,
@@ -186,7 +187,7 @@ static int launch_op(const struct program *program, const struct step_view *step
     if (op->out != PLAN_NONE)
         call.out = call.decided->feeds_product ? dataflow_operand(program, index + 1)
                                                : program->buffers[op->out];
-    return call.bound > 0 ? launchers[op->kind](&call) : 0;
+    return call.bound > 0 && launchers[op->kind] ? launchers[op->kind](&call) : 0;
 }
 
 /* Once for each rotation, and once if there is none. */

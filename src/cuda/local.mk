@@ -10,6 +10,7 @@ libalign_a_SOURCES += src/cuda/dataflow.c src/cuda/dataflow.h
 libalign_a_SOURCES += src/cuda/gpu.c src/cuda/gpu.h
 libalign_a_SOURCES += src/cuda/graphs.c src/cuda/graphs.h
 libalign_a_SOURCES += src/cuda/gpu_matrix.c src/cuda/gpu_matrix.h
+libalign_a_SOURCES += src/cuda/handoff.c src/cuda/handoff.h
 libalign_a_SOURCES += src/cuda/launch.c src/cuda/launch.h src/cuda/call.h
 libalign_a_SOURCES += src/cuda/launch_attention.c src/cuda/launch_product.c
 libalign_a_SOURCES += src/cuda/library.c src/cuda/library.h

@@ -95,13 +95,19 @@ static int refuse_too_long(const struct engine_model *model, int n_tokens, struc
     size_t needed = cache_page_bytes(model, n_pages, MIN(n_pages, window_min_pages(info->window)));
 
     /* The memory may be enough, but divided between the pools for shorter sequences. */
-    bool would_fit = needed <= cache_page_bytes(model, model->n_pages, model->n_window_pages);
+    size_t held = cache_page_bytes(model, model->n_pages, model->n_window_pages);
 
-    return error_set(err, STATUS_TRY_LATER,
-                     "a sequence of %d tokens needs %zu bytes of KV memory, and there is room for "
-                     "%d tokens; raise --kv-memory or %s",
-                     n_tokens + 1, needed + info->state_bytes, engine_room(model),
-                     would_fit ? "set --max-seq-len to that length" : "lower --max-new-tokens");
+    error_format(
+        err, STATUS_TRY_LATER,
+        "a sequence of %d tokens needs %zu bytes of KV memory, and there is room for %d tokens",
+        n_tokens + 1, needed + info->state_bytes, engine_room(model));
+    if (needed <= held)
+        return error_append(err, "; raise --kv-memory or set --max-seq-len to that length");
+    if (model->card_bytes == 0)
+        return error_append(err, "; raise --kv-memory or lower --max-new-tokens");
+    return error_append(err, "; give --device at least %zu cards, or lower --max-new-tokens",
+                        (size_t)MAX(info->n_cards, 1) +
+                            size_ceil_div(needed - held, model->card_bytes));
 }
 
 int engine_add(struct engine *engine, const struct engine_request *request, void *owner,

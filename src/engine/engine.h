@@ -27,6 +27,7 @@ struct engine_model {
     int n_states;       /* 0 for a model without recurrent layers */
     int n_idle_pages;   /* unused prefixes to keep in each pool before more memory is touched */
     struct plan_cost cost;
+    size_t card_bytes; /* that one more GPU would bring; 0 unless the GPUs limit the pages */
 };
 
 enum engine_mode {

@@ -22,7 +22,7 @@ enum {
 
 struct backend_options {
     int device;          /* the GPU's ordinal */
-    int n_cards;         /* of the pipeline that it is a card of, or 0 */
+    int n_cards;         /* above 1, those of the pipeline that it is a card of */
     int n_threads;       /* 0 follows the CPU affinity and quota */
     const char *kernels; /* the instruction set by name, or NULL for the best */
     enum numerics numerics;

@@ -6,6 +6,7 @@
 #include "cpu/cpu.h"
 #include "cuda/cuda.h"
 #include "runtime/numerics.h"
+#include "runtime/pipeline.h"
 
 const char *device_resolve(struct device_options *options)
 {
@@ -25,6 +26,8 @@ int device_open(struct backend **out, const struct device_options *options, stru
 {
     const struct numerics_info *numerics = &numerics_table[options->backend.numerics];
 
+    if (options->kind == DEVICE_CUDA && options->backend.n_cards > 1)
+        return pipeline_open(out, &options->backend, options->cards, err);
     if (options->kind == DEVICE_CUDA)
         return cuda_open(out, &options->backend, err);
     if (!numerics->runs_on_cpu)
@@ -32,6 +35,15 @@ int device_open(struct backend **out, const struct device_options *options, stru
                          "%s numerics need a GPU; on a CPU use --numerics %s", numerics->name,
                          numerics_table[numerics_default(false)].name);
     return cpu_open(out, &options->backend, err);
+}
+
+struct device_options device_card(const struct device_options *options, int index)
+{
+    struct device_options card = *options;
+
+    card.backend.device = options->cards[index];
+    card.backend.n_cards = 0;
+    return card;
 }
 
 char *device_numerics(const struct backend *backend, const struct device_options *options)

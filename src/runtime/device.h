@@ -15,6 +15,7 @@ struct device_options {
     bool numerics_given;            /* else a receipt that is replayed decides */
     bool has_default_numerics;      /* else the default is exact on a CPU and tensor on a GPU */
     struct backend_options backend; /* what it asks for; its kv_dtype must be set */
+    int cards[BACKEND_MAX_CARDS];   /* a pipeline's GPUs, in the order of the layers */
 };
 
 /* Settles `auto` and the default numerics. A choice of kernels means the CPU. Returns NULL, or a
@@ -23,6 +24,9 @@ const char *device_resolve(struct device_options *options);
 
 /* OPTIONS must be resolved. Fails with status 69 for what this machine does not have. */
 int device_open(struct backend **out, const struct device_options *options, struct error *err);
+
+/* The same options for card INDEX of a pipeline on its own. */
+struct device_options device_card(const struct device_options *options, int index);
 
 /* The `numerics` of receipts and gates, such as "exact-1,kv=f16,quantize=none", for the caller to
  * free. */

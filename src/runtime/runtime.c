@@ -8,13 +8,11 @@
 #include "base/file.h"
 #include "base/host.h"
 #include "model/forward.h"
-#include "runtime/kv_budget.h"
-#include "runtime/selfcheck.h"
+#include "runtime/cards.h"
 
 enum {
     CPU_SLOTS = 32,
     CPU_PREFILL_CHUNK = 256,
-    GPU_SLOTS = 256,
     GPU_PREFILL_CHUNK = 2048,
     HOST_OVERHEAD_BYTES = 64 << 20, /* activations, staging and the first pages */
     MAX_HASH_THREADS = 8,
@@ -165,16 +163,33 @@ static int pass_guards(struct runtime *runtime, struct error *err)
     return guard_check_memory(&options->guard, needed_bytes, err);
 }
 
-static int open_backends(struct runtime *runtime, int max_top, struct error *err)
+static int choose_slots(struct runtime *runtime, struct cards *cards, struct error *err)
+{
+    bool on_gpu = runtime->options.device.kind == DEVICE_CUDA;
+
+    if (on_gpu && cards_survey(cards, err) < 0)
+        return -1;
+    if (runtime->first)
+        runtime->engine.n_slots = runtime->first->engine.n_slots;
+    else if (runtime->engine.n_slots == 0)
+        runtime->engine.n_slots = on_gpu ? cards_n_slots(cards) : CPU_SLOTS;
+    return 0;
+}
+
+static int open_backends(struct runtime *runtime, struct cards *cards, int max_top,
+                         struct error *err)
 {
     const struct device_options *device = &runtime->options.device;
 
+    for (int i = 0; i < runtime->n_models; i++)
+        if (device_open(&runtime->loaded[i].backend, device, err) < 0)
+            return -1;
+    if (choose_slots(runtime, cards, err) < 0)
+        return -1;
     for (int i = 0; i < runtime->n_models; i++) {
         const struct model *model = runtime->models[i];
         struct engine_model *loaded = &runtime->loaded[i];
 
-        if (device_open(&loaded->backend, device, err) < 0)
-            return -1;
         loaded->n_vocab = model->plan.n_vocab;
         loaded->n_labels = model->shape.n_labels;
         loaded->cost = plan_cost(&model->plan, device->backend.int8);
@@ -185,12 +200,13 @@ static int open_backends(struct runtime *runtime, int max_top, struct error *err
     return 0;
 }
 
-static int load_backends(struct runtime *runtime, int max_top, struct error *err)
+static int load_backends(struct runtime *runtime, struct cards *cards, int max_top,
+                         struct error *err)
 {
     const struct device_options *device = &runtime->options.device;
 
-    if (open_backends(runtime, max_top, err) < 0 ||
-        (device->kind == DEVICE_CUDA && selfcheck_device(device, runtime->models[0], err) < 0))
+    if (open_backends(runtime, cards, max_top, err) < 0 ||
+        (device->kind == DEVICE_CUDA && cards_check(cards, err) < 0))
         return -1;
     for (int i = 0; i < runtime->n_models; i++) {
         struct backend *backend = runtime->loaded[i].backend;
@@ -199,6 +215,9 @@ static int load_backends(struct runtime *runtime, int max_top, struct error *err
                                err) < 0)
             return -1;
     }
+    if (MAX(runtime->loaded[0].backend->info.n_cards, 1) < device->backend.n_cards)
+        warn(runtime, "the model cannot be cut in as many parts as there are cards, so the last of "
+                      "those stay idle");
     return 0;
 }
 
@@ -228,12 +247,13 @@ static void *hash_on_thread(void *argument)
 }
 
 /* Side by side, the second reader of a cold file finds it in the page cache. */
-static int load_and_hash(struct runtime *runtime, int max_top, struct error *err)
+static int load_and_hash(struct runtime *runtime, struct cards *cards, int max_top,
+                         struct error *err)
 {
     struct hashing hashing = {.runtime = runtime};
     pthread_t thread;
     bool threaded = pthread_create(&thread, NULL, hash_on_thread, &hashing) == 0;
-    int result = load_backends(runtime, max_top, err);
+    int result = load_backends(runtime, cards, max_top, err);
 
     if (threaded)
         pthread_join(thread, NULL);
@@ -254,6 +274,7 @@ static int divide_memory(struct runtime *runtime, int max_seq_len, size_t unload
 {
     struct backend *first = runtime->loaded[0].backend;
     struct kv_demand demand = {&runtime->engine, max_seq_len};
+    int n_cards = runtime->options.device.backend.n_cards;
     size_t free_bytes = 0;
 
     if (!runtime->options.kv_memory && first->ops->free_bytes(&free_bytes, first, err) < 0)
@@ -269,6 +290,9 @@ static int divide_memory(struct runtime *runtime, int max_seq_len, size_t unload
         free_bytes /= 2;
     }
     demand.max_bytes = runtime->options.kv_memory ? *runtime->options.kv_memory : free_bytes;
+    if (n_cards > 1 && !runtime->options.kv_memory)
+        return cards_divide_memory(&runtime->kv_bytes, runtime->loaded, runtime->n_models, n_cards,
+                                   demand, err);
     return kv_budget_divide(&runtime->kv_bytes, runtime->loaded, runtime->n_models, &demand, err);
 }
 
@@ -289,34 +313,44 @@ static void choose_device(struct runtime *runtime)
     struct engine_config *engine = &runtime->engine;
 
     warn(runtime, device_resolve(device));
-    if (engine->n_slots == 0)
-        engine->n_slots = device->kind == DEVICE_CUDA ? GPU_SLOTS : CPU_SLOTS;
     if (engine->prefill_chunk == 0)
         engine->prefill_chunk = device->kind == DEVICE_CUDA ? GPU_PREFILL_CHUNK : CPU_PREFILL_CHUNK;
 }
 
-int runtime_load(struct runtime *runtime, int max_seq_len, int max_top, struct error *err)
+static int fill_device(struct runtime *runtime, struct cards *cards, int max_top, struct error *err)
 {
-    choose_device(runtime);
-    for (int i = 0; i < runtime->n_models; i++)
-        warn(runtime, forward_fit_length(&runtime->models[i]->plan, &runtime->models[i]->shape,
-                                         max_seq_len));
-    if (pass_guards(runtime, err) < 0 || load_and_hash(runtime, max_top, err) < 0 ||
-        divide_memory(runtime, max_seq_len, 0, err) < 0)
+    if (load_and_hash(runtime, cards, max_top, err) < 0 ||
+        divide_memory(runtime, cards->max_seq_len, 0, err) < 0)
         return -1;
     for (int i = 0; i < runtime->n_models; i++)
         if (reserve(&runtime->loaded[i], err) < 0)
             return -1;
+    if (!runtime->options.kv_memory)
+        runtime->loaded[0].card_bytes = cards_most_free(cards);
     return 0;
+}
+
+int runtime_load(struct runtime *runtime, int max_seq_len, int max_top, struct error *err)
+{
+    struct cards cards = {runtime, max_seq_len};
+
+    choose_device(runtime);
+    for (int i = 0; i < runtime->n_models; i++)
+        warn(runtime, forward_fit_length(&runtime->models[i]->plan, &runtime->models[i]->shape,
+                                         max_seq_len));
+    if (pass_guards(runtime, err) < 0)
+        return -1;
+    return fill_device(runtime, &cards, max_top, err) < 0 ? cards_advise(&cards, err) : 0;
 }
 
 int runtime_preview(struct runtime *runtime, int max_seq_len, struct error *err)
 {
     const struct backend_options *options = &runtime->options.device.backend;
+    struct cards cards = {runtime, max_seq_len};
     size_t weight_bytes = 0;
 
     choose_device(runtime);
-    if (open_backends(runtime, 0, err) < 0 || hash_weights(runtime, err) < 0)
+    if (open_backends(runtime, &cards, 0, err) < 0 || hash_weights(runtime, err) < 0)
         return -1;
     for (int i = 0; i < runtime->n_models; i++) {
         const struct plan *plan = &runtime->models[i]->plan;
