@@ -54,3 +54,5 @@ BATS_TESTS += tests/numerics.bats
 BATS_TESTS += tests/bench.bats
 BATS_TESTS += tests/manual.bats tests/completion.bats
 BATS_TESTS += tests/gpu-check.bats
+UNIT_TESTS += tests/unit/drafts
+BATS_TESTS += tests/drafts.bats

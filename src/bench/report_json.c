@@ -59,15 +59,15 @@ static void member_counts(struct buffer *out, const char *key, const uint64_t *c
     json_end_array(out);
 }
 
-static void write_stage(struct buffer *out, const char *model,
+static void write_stage(struct buffer *out, struct draft_source source,
                         const struct engine_stage_stats *stage)
 {
     struct draft_figures figures = figures_of_stage(stage);
 
     json_begin_object(out);
-    json_member_string(out, "stage", model ? "model" : "ngram");
-    if (model)
-        json_member_string(out, "checkpoint", model);
+    json_member_string(out, "stage", draft_kind_names[source.kind]);
+    if (source.path)
+        json_member_string(out, source.kind == DRAFT_MODEL ? "checkpoint" : "file", source.path);
     json_member_uint(out, "rounds", stage->n_rounds);
     json_member_uint(out, "drafted_tokens", figures.n_drafted);
     json_member_uint(out, "accepted_tokens", figures.n_accepted);

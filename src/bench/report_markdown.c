@@ -143,7 +143,7 @@ void report_markdown(struct buffer *out, const struct bench *bench, bool details
     write_verdicts(out, bench);
     for (int i = 0; i < subject->config.n_stages; i++) {
         buffer_printf(out, "\n## Draft stage %d: %s\n", i + 1,
-                      runtime->drafts[i] ? "model" : "ngram");
+                      draft_kind_names[runtime->drafts[i].kind]);
         write_stage(out, &subject->stages[i]);
     }
     if (runtime->device.backend.profile)

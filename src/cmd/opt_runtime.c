@@ -20,16 +20,28 @@ static void limit_kv_memory(void *values, const char *text)
     input->runtime.kv_memory = &input->kv_memory;
 }
 
+static struct draft_source draft_source_of(const char *text)
+{
+    const char *colon = strchrnul(text, ':');
+
+    for (enum draft_kind kind = 0; kind < N_DRAFT_KINDS; kind++) {
+        const char *name = draft_kind_names[kind];
+        bool has_path = kind == DRAFT_STREAM || kind == DRAFT_MODEL;
+
+        if (text + strlen(name) == colon && strncmp(text, name, strlen(name)) == 0 &&
+            (has_path ? *colon && colon[1] : !*colon))
+            return (struct draft_source){kind, has_path ? colon + 1 : NULL};
+    }
+    cli_usage_error("--draft takes ngram, stream:FILE or model:DIR, not '%s'", text);
+}
+
 static void add_stage(void *input, const char *text)
 {
     struct runtime_options *runtime = &((struct opt_runtime *)input)->runtime;
-    bool is_model = strncmp(text, "model:", 6) == 0 && text[6];
 
-    if (!is_model && strcmp(text, "ngram") != 0)
-        cli_usage_error("--draft takes ngram or model:DIR, not '%s'", text);
     if (runtime->engine.n_stages == ENGINE_MAX_STAGES)
         cli_usage_error("--draft can be given %d times at most", ENGINE_MAX_STAGES);
-    runtime->drafts[runtime->engine.n_stages++] = is_model ? text + 6 : NULL;
+    runtime->drafts[runtime->engine.n_stages++] = draft_source_of(text);
 }
 
 #define OWN(member) FIELD(opt_runtime, member)
@@ -50,7 +62,7 @@ static const struct option_row table[] = {
     {"bucketed", OPTION_SWITCH, OWN(bucketed), NULL, "Run static batches, one after another"},
     {"no_graphs", OPTION_SWITCH, ENGINE(no_graphs), NULL,
      "On a GPU, launch each kernel instead of a graph"},
-    {"draft", OPTION_ACTION, NO_FIELD, "ngram|model:DIR",
+    {"draft", OPTION_ACTION, NO_FIELD, "ngram|stream:FILE|model:DIR",
      "Speculate with such drafts; repeat for a chain", .act = add_stage},
     {"draft_tokens", OPTION_COUNT, ENGINE(draft_tokens), "N", "The longest draft (default: 8)",
      .min = 1, .max = ENGINE_MAX_DRAFT_TOKENS},

@@ -6,17 +6,19 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "engine/draft_model.h"
-#include "engine/ngram.h"
+#include "engine/lookup.h"
+#include "engine/step_cost.h"
 
-/* Drafts are told apart by how promising they look: an n-gram by the length of its match, a
- * model's by whether its last draft for the sequence held. */
+/* Drafts are told apart by how promising they look: a lookup by the length and the place of its
+ * match, a model's by whether its last draft for the sequence held. */
 enum {
-    N_CLASSES = 3,
+    N_LENGTH_CLASSES = 5,
+    N_CLASSES = 2 * N_LENGTH_CLASSES,
     FIRST_PROBE_GAP = 4
 };
 
-/* Costs are in steps of one row. */
-#define SPARE_ROWS_COST 0.4  /* of using all the free rows */
+#define FREE_ROWS_COST 1.5   /* first guess: of a backend's free rows, over the fixed cost */
+#define MAX_ROWS_COST 2.0    /* a step whose rows cost this much more has too little to gain */
 #define BREAK_EVEN 0.9       /* a token that about pays for itself is drafted */
 #define EXPECTED_SAVING 0.3  /* for each token left, against which catching up is weighed */
 #define MEMORY 0.95          /* what is left of the counts after a round */
@@ -29,15 +31,18 @@ struct odds {
 };
 
 struct stage {
-    struct draft_model *model; /* NULL for n-grams */
-    double step_cost;
+    struct draft_model *model; /* NULL for lookup */
+    double step_cost;          /* of the model, over the fixed cost of a step */
     struct odds odds[N_CLASSES];
 };
 
 struct drafter {
     const struct engine_config *config;
-    int n_vocab, free_rows;
+    int n_vocab;
     bool recurrent;
+    bool is_timed; /* the steps of a very small model are too short to be timed */
+    struct step_cost cost;
+    struct lookup lookup;
     struct stage stages[ENGINE_MAX_STAGES];
     struct engine_stage_stats *stats;
     struct draft_order *orders; /* [n_slots] */
@@ -46,8 +51,18 @@ struct drafter {
 /* What holds for every sequence of one step. */
 struct round {
     int n_sequences, n_spare_rows;
+    double cost;     /* of the step without drafts, over its fixed cost; so is the next */
     double row_cost; /* of one more row for each sequence */
 };
+
+/* Before any draft has been checked, a longer match is taken to hold more often. */
+static struct odds first_odds(const struct engine_model *model, int class)
+{
+    static const double rates[N_LENGTH_CLASSES] = {0.3, 0.3, 0.45, 0.7, 0.85};
+    double rate = model ? 1 : rates[class % N_LENGTH_CLASSES];
+
+    return (struct odds){rate, 1 - rate, .probe_gap = FIRST_PROBE_GAP};
+}
 
 struct drafter *drafter_new(const struct engine_model *model, const struct engine_config *config,
                             struct engine_stage_stats *stats)
@@ -57,7 +72,9 @@ struct drafter *drafter_new(const struct engine_model *model, const struct engin
 
     drafter->config = config;
     drafter->n_vocab = model->n_vocab;
-    drafter->free_rows = MAX(model->backend->info.free_rows, (int)MIN(small_step_rows, 1024));
+    drafter->is_timed = small_step_rows < 1;
+    drafter->cost = step_cost_guess(
+        FREE_ROWS_COST / MAX(model->backend->info.free_rows, MIN(small_step_rows, 1024)));
     drafter->recurrent = model->n_states > 0;
     drafter->stats = stats;
     drafter->orders = xcalloc((size_t)config->n_slots, sizeof *drafter->orders);
@@ -65,7 +82,7 @@ struct drafter *drafter_new(const struct engine_model *model, const struct engin
         struct stage *stage = &drafter->stages[i];
 
         for (int j = 0; j < N_CLASSES; j++)
-            stage->odds[j] = (struct odds){.n_accepted = 1, .probe_gap = FIRST_PROBE_GAP};
+            stage->odds[j] = first_odds(config->stages[i], j);
         if (config->stages[i]) {
             stage->model = draft_model_new(config->stages[i], i, config);
             stage->step_cost = config->stages[i]->cost.read_bytes / model->cost.read_bytes;
@@ -80,6 +97,7 @@ void drafter_free(struct drafter *drafter)
         return;
     for (int i = 0; i < drafter->config->n_stages; i++)
         draft_model_free(drafter->stages[i].model);
+    lookup_release(&drafter->lookup);
     free(drafter->orders);
     free(drafter);
 }
@@ -90,7 +108,15 @@ int drafter_spare_rows(const struct drafter *drafter, int n_rows)
         return 0;
     if (drafter->config->always_draft)
         return DRAFTER_MAX_ROWS;
-    return MAX(0, MIN(drafter->free_rows - n_rows, DRAFTER_MAX_ROWS));
+    return drafter->cost.share * n_rows < MAX_ROWS_COST ? DRAFTER_MAX_ROWS : 0;
+}
+
+void drafter_time_step(struct drafter *drafter, const struct batch *batch, double seconds)
+{
+    bool is_decoding = 2 * batch->n_picks >= batch->n_rows;
+
+    if (drafter->config->n_stages > 0 && drafter->is_timed && is_decoding)
+        step_cost_learn(&drafter->cost, batch->n_rows, seconds);
 }
 
 /* Adds tokens while each raises the tokens gained for the time spent. */
@@ -121,12 +147,12 @@ static int choose_length(struct drafter *drafter, struct stage *stage, struct se
     if (config->always_draft || max_length == 0)
         return max_length;
     if (stage->model && stage->step_cost * draft_model_lag(stage->model, sequence) >
-                            EXPECTED_SAVING * n_left * drafter->free_rows)
+                            EXPECTED_SAVING * n_left / drafter->cost.share)
         return 0;
 
     int fair_share = (round->n_spare_rows + round->n_sequences - 1) / round->n_sequences;
-    int length =
-        paying_length(odds, stage->step_cost + round->row_cost, MIN(max_length, fair_share));
+    int length = paying_length(odds, (stage->step_cost + round->row_cost) / round->cost,
+                               MIN(max_length, fair_share));
 
     if (length > 0) {
         odds->probe_gap = FIRST_PROBE_GAP;
@@ -138,21 +164,37 @@ static int choose_length(struct drafter *drafter, struct stage *stage, struct se
     return length;
 }
 
-static void propose_ngrams(struct drafter *drafter, struct stage *stage,
-                           struct sequence **sequences, int n_sequences, struct round *round)
+static int class_of(struct lookup_match match)
+{
+    return (match.length > 1) + (match.length > 2) + (match.length >= 6) +
+           (match.length == LOOKUP_MAX_MATCH) + N_LENGTH_CLASSES * match.is_in_answer;
+}
+
+static void propose_by_lookup(struct drafter *drafter, struct stage *stage,
+                              struct sequence **sequences, int n_sequences, struct round *round)
 {
     for (int i = 0; i < n_sequences; i++) {
         struct sequence *sequence = sequences[i];
-        int n_final = sequence_n_final(sequence);
-        struct ngram_match match = ngram_find(sequence->tokens, n_final);
+        struct lookup_match match = lookup_find(&drafter->lookup, sequence);
 
         if (match.length == 0)
             continue;
-        sequence->draft_class = (match.length > NGRAM_MIN) + (match.length == NGRAM_MAX);
-        sequence->n_draft = choose_length(drafter, stage, sequence, round);
-        ngram_extend(sequence->tokens, n_final, match, sequence->n_draft);
+        sequence->draft_class = class_of(match);
+        sequence->n_draft = lookup_draft(sequence, choose_length(drafter, stage, sequence, round));
         round->n_spare_rows -= sequence->n_draft;
     }
+}
+
+/* A round in which it catches up on a prompt says little of the next, and counts for little. */
+static void time_model(const struct drafter *drafter, struct stage *stage, int n_steps,
+                       double seconds)
+{
+    if (n_steps == 0 || drafter->cost.fixed == 0)
+        return;
+
+    double measured = MIN(seconds / n_steps / drafter->cost.fixed, 2 * stage->step_cost);
+
+    stage->step_cost += (1 - MEMORY) * 2 * (measured - stage->step_cost);
 }
 
 /* A draft model may have more rows of padding among its embeddings than the model has. */
@@ -171,7 +213,7 @@ static int propose_from_model(struct drafter *drafter, struct stage *stage,
                               struct error *err)
 {
     struct round left = *round;
-    int n_orders = 0;
+    int n_orders = 0, longest = 0;
 
     for (int i = 0; i < n_sequences; i++) {
         sequences[i]->draft_class = sequences[i]->last_draft_held;
@@ -181,9 +223,14 @@ static int propose_from_model(struct drafter *drafter, struct stage *stage,
         if (length > 0)
             drafter->orders[n_orders++] = (struct draft_order){sequences[i], length};
         left.n_spare_rows -= length;
+        longest = MAX(longest, length);
     }
+
+    double start = clock_seconds();
+
     if (draft_model_propose(stage->model, drafter->orders, n_orders, err) < 0)
         return -1;
+    time_model(drafter, stage, longest, clock_seconds() - start);
     for (int i = 0; i < n_orders; i++) {
         cut_at_unknown_id(drafter->orders[i].sequence, drafter->n_vocab);
         round->n_spare_rows -= drafter->orders[i].sequence->n_draft;
@@ -209,15 +256,16 @@ int drafter_propose(struct drafter *drafter, struct sequence **sequences, int n_
                     int n_spare_rows, struct error *err)
 {
     /* A recurrent model runs an accepted token a second time, to settle its state. */
-    double row_cost = SPARE_ROWS_COST * (drafter->recurrent ? 2 : 1) / drafter->free_rows;
-    struct round round = {n_sequences, n_spare_rows, row_cost * n_sequences};
+    double rows_cost = drafter->cost.share * n_sequences;
+    struct round round = {n_sequences, n_spare_rows, 1 + rows_cost,
+                          rows_cost * (drafter->recurrent ? 2 : 1)};
 
     for (int i = 0; i < drafter->config->n_stages && n_sequences > 0; i++) {
         struct stage *stage = &drafter->stages[i];
         double start = clock_seconds();
 
         if (!stage->model)
-            propose_ngrams(drafter, stage, sequences, n_sequences, &round);
+            propose_by_lookup(drafter, stage, sequences, n_sequences, &round);
         else if (propose_from_model(drafter, stage, sequences, n_sequences, &round, err) < 0)
             return -1;
         n_sequences = keep_unserved(sequences, n_sequences, i);
@@ -253,5 +301,6 @@ void drafter_forget(struct drafter *drafter, struct sequence *sequence)
     for (int i = 0; i < drafter->config->n_stages; i++)
         if (drafter->stages[i].model)
             draft_model_forget(drafter->stages[i].model, sequence);
+    lookup_forget(&drafter->lookup, sequence);
     sequence->n_draft = 0;
 }

@@ -1,6 +1,6 @@
-/* Decides which sequences get a draft, from which stage and how long. Checking a draft takes rows
- * that cost little while a step waits for memory, so drafts share out the rows that are spare, and
- * each is cut where its next token is no longer likely enough to pay for itself. */
+/* Decides which sequences get a draft, from which stage and how long. Checking a draft takes rows,
+ * which cost little while a step waits for memory. Each draft is cut where its next token is no
+ * longer likely enough to pay for itself, by the timings of steps and the acceptance so far. */
 #ifndef ALIGN_ENGINE_DRAFTER_H
 #define ALIGN_ENGINE_DRAFTER_H
 
@@ -19,6 +19,9 @@ void drafter_free(struct drafter *drafter);
 
 /* The rows that drafts may add to a step of N_ROWS. */
 int drafter_spare_rows(const struct drafter *drafter, int n_rows);
+
+/* BATCH has run, and took SECONDS. */
+void drafter_time_step(struct drafter *drafter, const struct batch *batch, double seconds);
 
 /* Sets n_draft, and writes that many tokens, for each of the decoding SEQUENCES. The array is
  * used as scratch. */

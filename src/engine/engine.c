@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "engine/scheduler.h"
 
 /* Enough scored rows in a step for the head's matrix product to run near its peak. */
@@ -20,6 +21,7 @@ struct engine {
     struct step steps[BACKEND_MAX_CARDS]; /* a ring of n_steps */
     int n_steps;
     int oldest, n_in_flight; /* steps[oldest] is the next to end */
+    double oldest_start;     /* when the backend could turn to it */
 };
 
 struct backend_limits engine_limits(const struct engine_config *config, int max_positions,
@@ -238,6 +240,11 @@ static int end_oldest_step(struct engine *engine, struct error *err)
         engine->n_in_flight = 0;
         return -1;
     }
+
+    double now = clock_seconds();
+
+    drafter_time_step(engine->scheduler.drafter, &step->batch, now - engine->oldest_start);
+    engine->oldest_start = now;
     engine->oldest = (engine->oldest + 1) % engine->n_steps;
     engine->n_in_flight--;
     for (int i = 0; i < step->batch.n_spans; i++) {
@@ -283,6 +290,8 @@ int engine_step(struct engine *engine, struct error *err)
         return engine->n_in_flight > 0 ? end_oldest_step(engine, err) : 0;
     step->batch.no_graph = engine->config.no_graphs;
     count_step(engine, &step->batch);
+    if (engine->n_in_flight == 0)
+        engine->oldest_start = clock_seconds();
     if (backend->ops->submit(backend, &step->batch, err) < 0) {
         engine->n_in_flight = 0;
         return -1;

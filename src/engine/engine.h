@@ -13,7 +13,8 @@
 
 enum {
     ENGINE_MAX_STAGES = 4,
-    ENGINE_MAX_DRAFT_TOKENS = 32
+    ENGINE_MAX_DRAFT_TOKENS = 32,
+    ENGINE_ANSWER_END = -1,
 };
 
 /* A loaded backend and what was reserved on it. */
@@ -44,7 +45,7 @@ struct engine_config {
     bool prefix_cache;
     bool no_graphs;
 
-    /* Each stage is asked in turn until one has a draft: a model, or NULL for n-gram lookup. */
+    /* Each stage is asked in turn until one has a draft: a model, or NULL for lookup. */
     int n_stages;
     const struct engine_model *stages[ENGINE_MAX_STAGES];
     int draft_tokens; /* the most in one round */
@@ -88,6 +89,11 @@ struct engine_request {
     bool want_logprob, want_logits;
     bool processed_logprobs; /* as in a pick */
     int n_top;
+
+    /* Earlier answers to draft from, each followed by ENGINE_ANSWER_END. They are not copied, and
+     * must last until the sequence ends or is dropped. */
+    const int32_t *answers;
+    int n_answer_tokens;
 };
 
 /* Valid during the callback. */

@@ -30,6 +30,7 @@ struct sequence {
     /* The draft of this round, and what the stages keep between rounds. */
     int n_draft, draft_stage, draft_class;
     bool last_draft_held; /* all of it was accepted */
+    struct trail *trail;  /* the lookup's */
     struct context stage_contexts[ENGINE_MAX_STAGES];
 };
 

@@ -138,6 +138,7 @@ void sample_free(struct sample *sample)
         return;
     completion_free(sample->completion);
     token_list_free(&sample->ids);
+    token_list_free(&sample->answers);
     free(sample->parts);
     free(sample->tokens);
     free(sample->top_ids);
@@ -185,6 +186,17 @@ static struct sampling sampling_of(const struct sample *sample)
     };
 }
 
+static void add_answers(struct engine_request *request, struct sample *sample)
+{
+    const struct job *job = sample->checked->job;
+    struct row_head head = sample_head(sample, (struct sharding){0, 1});
+
+    draft_streams_find(&sample->answers, &job->runtime->draft_streams, &head,
+                       job->runtime->tokenizer, job_model(job)->plan.n_vocab);
+    request->answers = sample->answers.ids;
+    request->n_answer_tokens = (int)sample->answers.count;
+}
+
 int sample_submit(struct sample *sample, struct engine *engine, struct error *err)
 {
     static const int32_t any_label[] = {0};
@@ -210,6 +222,9 @@ int sample_submit(struct sample *sample, struct engine *engine, struct error *er
         .processed_logprobs = checked->params.logprobs_mode == LOGPROBS_PROCESSED,
         .n_top = checked->job->n_top,
     };
+
+    if (sample->completion && !request.forced)
+        add_answers(&request, sample);
 
     /* A classifier's one pick is there for its logits. It is forced, as nothing is generated. */
     if (checked->params.mode == REQUEST_CLASSIFY) {

@@ -20,6 +20,7 @@ struct sample {
     /* The rest is for sample.c and the runner. */
     struct token_list ids; /* the prompt, then the tokens to score, or those claimed or given */
     size_t n_prompt;
+    struct token_list answers; /* earlier ones, to draft from */
     struct sample_part *parts; /* its sequences */
     size_t n_parts, n_submitted, n_ended;
     uint64_t first_part; /* among all that the engine was given */

@@ -2,6 +2,7 @@ libalign_a_SOURCES += src/runtime/bound_probe.c src/runtime/bound_probe.h
 libalign_a_SOURCES += src/runtime/cards.c src/runtime/cards.h
 libalign_a_SOURCES += src/runtime/cut.c src/runtime/cut.h
 libalign_a_SOURCES += src/runtime/device.c src/runtime/device.h
+libalign_a_SOURCES += src/runtime/drafts.c src/runtime/drafts.h
 libalign_a_SOURCES += src/runtime/gate_store.c src/runtime/gate_store.h
 libalign_a_SOURCES += src/runtime/guard.c src/runtime/guard.h
 libalign_a_SOURCES += src/runtime/kv_budget.c src/runtime/kv_budget.h

@@ -71,13 +71,16 @@ static int open_drafts(struct runtime *runtime, struct error *err)
 
     runtime->engine = options->engine;
     for (int i = 0; i < options->engine.n_stages; i++) {
-        runtime->engine.stages[i] = options->drafts[i] ? &runtime->loaded[runtime->n_models] : NULL;
-        if (options->drafts[i] &&
-            (open_model(runtime, options->drafts[i], NULL, err) < 0 ||
+        bool is_model = options->drafts[i].kind == DRAFT_MODEL;
+
+        runtime->engine.stages[i] = is_model ? &runtime->loaded[runtime->n_models] : NULL;
+        if (is_model &&
+            (open_model(runtime, options->drafts[i].path, NULL, err) < 0 ||
              check_vocabulary(runtime, runtime->models[runtime->n_models - 1], err) < 0))
             return -1;
     }
-    return 0;
+    return draft_streams_open(&runtime->draft_streams, options->drafts, options->engine.n_stages,
+                              err);
 }
 
 int runtime_open(struct runtime **out, const struct runtime_options *options, struct error *err)
@@ -379,6 +382,7 @@ void runtime_close(struct runtime *runtime)
     runtime_unload(runtime);
     for (int i = 0; i < runtime->n_models; i++)
         model_close(runtime->models[i]);
+    draft_streams_close(&runtime->draft_streams);
     lock_close(runtime->lock);
     if (!runtime->first) {
         tokenizer_close(runtime->tokenizer);

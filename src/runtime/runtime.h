@@ -10,6 +10,7 @@
 #include "engine/engine.h"
 #include "model/fingerprint.h"
 #include "runtime/device.h"
+#include "runtime/drafts.h"
 #include "runtime/gate_store.h"
 #include "runtime/guard.h"
 #include "tokenizer/tokenizer.h"
@@ -26,9 +27,9 @@ struct runtime_options {
     const char *gate_dir;
 
     /* n_slots and prefill_chunk may be 0, for the device's own. Of the stages only the number is
-     * read: each is the checkpoint in `drafts`, or n-gram lookup for NULL. */
+     * read: `drafts` says what they are. */
     struct engine_config engine;
-    const char *drafts[ENGINE_MAX_STAGES];
+    struct draft_source drafts[ENGINE_MAX_STAGES];
     const uint64_t *kv_memory; /* NULL for all that is free */
 
     struct guard_options guard; /* its callbacks also get the checkpoint's warnings */
@@ -44,6 +45,7 @@ struct runtime {
     const struct runtime *first; /* whose folders and tokenizer these are, in a successor */
     int n_models;
     struct model *models[RUNTIME_MAX_MODELS]; /* the model, then the draft models */
+    struct draft_streams draft_streams;
 
     /* From runtime_load. */
     struct lock *lock;

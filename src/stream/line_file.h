@@ -1,4 +1,4 @@
-/* The lines of a file or a pipe, as they are.  Internal to result_reader.c.
+/* The lines of a file or a pipe, as they are.  Internal to this folder.
  *
  * A regular file is read up to the size that it had on opening, so every pass sees the same. */
 #ifndef ALIGN_STREAM_LINE_FILE_H

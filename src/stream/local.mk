@@ -13,3 +13,4 @@ libalign_a_SOURCES += src/stream/row.c src/stream/row.h
 libalign_a_SOURCES += src/stream/row_scan.c
 libalign_a_SOURCES += src/stream/stored.c src/stream/stored.h
 libalign_a_SOURCES += src/stream/thin.c src/stream/thin.h
+libalign_a_SOURCES += src/stream/answers.c src/stream/answers.h

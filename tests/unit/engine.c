@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "engine/ngram.h"
 #include "engine/window.h"
 #include "tests/unit/fake_backend.h"
 #include "tests/unit/unit.h"
@@ -534,18 +533,6 @@ TEST(a_request_that_can_never_fit_is_refused)
     backend_close(model.backend);
 }
 
-TEST(ngram_lookup_takes_the_longest_match_and_continues_a_loop)
-{
-    int32_t tokens[16] = {1, 2, 3, 9, 5, 2, 3, 8, 1, 2, 3};
-    int32_t loop[8] = {4, 5, 4, 5};
-
-    assert_int_equal(ngram_find(tokens, 11).next, 3);
-    assert_int_equal(ngram_find(tokens, 11).length, 3);
-    assert_int_equal(ngram_find(tokens, 9).length, 0);
-    ngram_extend(loop, 4, ngram_find(loop, 4), 4);
-    assert_memory_equal(loop + 4, ((int32_t[]){4, 5, 4, 5}), 4 * sizeof *loop);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -568,7 +555,6 @@ int main(void)
         cmocka_unit_test(a_pipeline_idles_only_at_the_ends_of_an_uneven_job),
         cmocka_unit_test(one_sequence_fills_a_pipeline_with_its_prompt_but_not_with_its_tokens),
         cmocka_unit_test(a_request_that_can_never_fit_is_refused),
-        cmocka_unit_test(ngram_lookup_takes_the_longest_match_and_continues_a_loop),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
