@@ -127,3 +127,11 @@ tokens() {
     sample --generation-config --typical-p 1 -o rows.jsonl
     align-verify -q -c model --device cpu --replay rows.jsonl prompts.jsonl
 }
+
+@test "a filter without a temperature draws a warning" {
+    run -0 align-generate -c "$FIXTURES/llama" --device cpu -p a --max-new-tokens 1 --mirostat 2
+    assert_contains "$output" 'do nothing at temperature 0'
+    run -0 align-generate -c "$FIXTURES/llama" --device cpu -p a --max-new-tokens 1 --mirostat 2 \
+        --temperature 1
+    [[ $output != *'do nothing'* ]]
+}

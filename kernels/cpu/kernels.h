@@ -217,11 +217,22 @@ struct draw {
     uint32_t stream[4], step;
 };
 
+enum {
+    ADJUSTED_IDS = 64
+};
+
+/* The arguments of sample_adjust, for so many ids. */
+struct adjusted {
+    float repetition, presence, frequency;
+    float x[ADJUSTED_IDS], bias[ADJUSTED_IDS], n_output[ADJUSTED_IDS];
+};
+
 /* The terms are those of kernels/sample.h. Rows are padded. */
 struct logit_kernels {
     bool (*finite)(const float *x, int n);
     int (*best)(const float *x, int n); /* the first of the largest; X holds no NaN */
     int (*next_above)(const float *x, int from, int n, float floor); /* or N */
+    void (*adjust)(struct adjusted *some);                           /* each x but -INFINITY */
     float (*partition)(const float *x, int n, float maximum);
     float (*sum)(const float *z, int n, int term, float mean); /* of an enum sample_term */
     void (*temper)(float *z, const float *x, int n, float maximum, float temperature);

@@ -45,6 +45,29 @@ static int best(const float *x, int n)
     return first;
 }
 
+VEC_FN vec clamp(vec x)
+{
+    x = vec_if_less(vec_splat(FLT_MAX), x, vec_splat(FLT_MAX), x);
+    return vec_if_less(x, vec_splat(-FLT_MAX), vec_splat(-FLT_MAX), x);
+}
+
+static void adjust(struct adjusted *some)
+{
+    const vec zero = {0};
+
+    for (int i = 0; i < ADJUSTED_IDS; i += LANES) {
+        vec raw = vec_load(some->x + i);
+        vec bias = vec_load(some->bias + i);
+        vec count = vec_load(some->n_output + i);
+        vec loss = vec_fma(vec_splat(some->frequency), count, vec_splat(some->presence));
+        vec x = vec_if_less(zero, vec_abs(bias), clamp(raw + bias), raw);
+        vec scaled = clamp(vec_if_less(x, zero, x * some->repetition, x / some->repetition));
+
+        x = vec_if_less(count, zero, x, vec_if_less(zero, count, clamp(scaled - loss), scaled));
+        vec_store(some->x + i, vec_if_less(vec_splat(-INFINITY), raw, x, raw));
+    }
+}
+
 /* The partition's term, beside those of enum sample_term. */
 enum {
     TERM_EXP = -1
@@ -237,5 +260,6 @@ static int draw(const struct draw *draw)
 }
 
 const struct logit_kernels OF_SET(logits) = {
-    all_finite, best, next_above, partition, sum_terms, temper, masses, mass_above, filter, draw,
+    all_finite, best,   next_above, adjust, partition, sum_terms,
+    temper,     masses, mass_above, filter, draw,
 };

@@ -1,5 +1,7 @@
 #include "cpu/sampler.h"
 
+#include <sys/param.h>
+
 #include "cpu/filters.h"
 #include "cpu/ranks.h"
 #include "kernels/sample.h"
@@ -25,11 +27,26 @@ static void copy_allowed(float *x, const float *logits, const uint32_t *mask, in
     }
 }
 
+static void adjust_some(float *x, const struct sampler *sampler, const struct sampling *sampling,
+                        const struct adjustment *list, int n)
+{
+    struct adjusted some = {sampling->repetition_penalty, sampling->presence_penalty,
+                            sampling->frequency_penalty};
+
+    for (int i = 0; i < n; i++) {
+        some.x[i] = list[i].n_output == ADJUSTMENT_BAN ? -INFINITY : x[list[i].id];
+        some.bias[i] = list[i].bias;
+        some.n_output[i] = (float)list[i].n_output;
+    }
+    sampler->kernels->adjust(&some);
+    for (int i = 0; i < n; i++)
+        x[list[i].id] = some.x[i];
+}
+
 /* Returns LOGITS, or their copy in the scratch if some must change. */
 static const float *adjust(const struct sampler *sampler, const float *logits,
                            const struct pick *pick, const struct adjustment *adjustments)
 {
-    const struct sampling *sampling = &pick->sampling;
     float *x = sampler->scratch;
 
     if (pick->n_adjustments == 0 && !pick->mask)
@@ -38,15 +55,9 @@ static const float *adjust(const struct sampler *sampler, const float *logits,
         copy_allowed(x, logits, pick->mask, sampler->n_vocab);
     else
         memcpy(x, logits, sampler->n_vocab * sizeof *logits);
-    for (int i = 0; i < pick->n_adjustments; i++) {
-        struct adjustment entry = adjustments[pick->first_adjustment + i];
-
-        x[entry.id] = entry.n_output == ADJUSTMENT_BAN || x[entry.id] == -INFINITY
-                          ? -INFINITY
-                          : sample_adjust(x[entry.id], entry.bias, entry.n_output,
-                                          sampling->repetition_penalty, sampling->presence_penalty,
-                                          sampling->frequency_penalty);
-    }
+    for (int i = 0; i < pick->n_adjustments; i += ADJUSTED_IDS)
+        adjust_some(x, sampler, &pick->sampling, adjustments + pick->first_adjustment + i,
+                    MIN(ADJUSTED_IDS, pick->n_adjustments - i));
     return x;
 }
 

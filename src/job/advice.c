@@ -65,6 +65,12 @@ static bool check_stray_keys(const struct advice *advice, const struct request *
 
 static bool check_greedy(const struct advice *advice, const struct params *params)
 {
+    if (params->temperature == 0 && (params->mirostat > 0 || params->typical_p < 1 ||
+                                     params->tail_free < 1 || params->top_n_sigma > 0)) {
+        say(advice, "mirostat and the other filters do nothing at temperature 0, which is greedy; "
+                    "give a --temperature above 0");
+        return true;
+    }
     if (params->samples == 1 || (params->temperature > 0 && params->top_k != 1))
         return false;
     say(advice, "the %d samples of a prompt are greedy, so they are all the same; %s",

@@ -21,7 +21,7 @@ enum row_kind {
 
 enum {
     MAX_TOP = 40,
-    MAX_ADJUSTMENTS = 6
+    MAX_ADJUSTMENTS = 150
 };
 
 struct picking {
