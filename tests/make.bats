@@ -199,6 +199,13 @@ snapshot() {
     assert_equal "$(grep -o -- '--job-name .*/results -c' calls | uniq -c | awk '{ print $1 }')" 6
 }
 
+@test "a group of cards runs one shard, and waits for each of its cards" {
+    makefile 'DEVICES = cpu cuda:0,1 cuda:2,1,0 cuda:2' 'OPTIONS = -q --numerics exact'
+    make -j
+    assert_equal "$(grep -c -- '--device cuda:2,1,0 .*--shard 2/4' calls)" 1
+    assert_equal "$(cd results/.locks && echo cuda-*)" 'cuda-0 cuda-1 cuda-2'
+}
+
 @test "a kind of one's own is graded, and bad records count as wrong" {
     cat >mine.jq <<'END'
 def options: ["--max-new-tokens", "2"];

@@ -21,6 +21,15 @@ setup() {
     assert_contains "$(sed -n 2p submitted)" '/merge.log --clusters=east -A lab /'
 }
 
+@test "--cards asks for a group of GPUs for each shard, and spreads the model over them" {
+    "$SHARE/slurm-run" 2 out.jsonl --cards=3 -A lab -- -c a
+    assert_contains "$(sed -n 1p submitted)" ' --nodes=1 --gpus=3 -A lab /'
+    assert_contains "$(sed -n 1p submitted)" ' 2 out.jsonl --device cuda:0,1,2 -c a'
+    [[ $(sed -n 2p submitted) != *--gpus* ]]
+    run -64 "$SHARE/slurm-run" 2 out.jsonl --cards 0 -- -c a
+    run -64 "$SHARE/slurm-run" 2 out.jsonl --cards -- -c a
+}
+
 @test "a task may start any number of times while it finishes rows" {
     start() {
         SLURM_ARRAY_JOB_ID=$1 SLURM_ARRAY_TASK_ID=0 "$SHARE/slurm-run" --as-shard "$SHARE" 1 out \

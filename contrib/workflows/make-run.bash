@@ -32,18 +32,20 @@ options_key() {
     fingerprint_parts "$target" 'fingerprint|tokenizer|chat_template'
     device_kinds "$1"
     digest "${template[@]}"
-    echo "$(quoted "${@:2}") ${SOURCE_DATE_EPOCH:-}"
+    echo "$(quoted "${@:2}") ${SOURCE_DATE_EPOCH:-}${ALIGN_NUMERICS:+ $ALIGN_NUMERICS}"
 }
 
 # NAME STEP DEVICES OPTION...
 step_fingerprint() {
-    local devices
+    local devices numerics=${ALIGN_NUMERICS:-}
 
     [[ $2 =~ ^(0|[1-9][0-9]*)?$ ]] || fail 64 "$1.step is '$2', not a count"
     read -ra devices <<<"$3"
     sort_options "${@:4}"
-    [[ $(device_kinds "$3") != *$'\n'* || " ${of_gates[*]} " == *" --numerics exact "* ]] ||
-        fail 64 "DEVICES of several kinds give the same rows only with OPTIONS = --numerics exact"
+    [[ ! " ${of_gates[*]}" =~ .*" --numerics "([^ ]*) ]] || numerics=${BASH_REMATCH[1]}
+    [[ $(device_kinds "$3") != *$'\n'* || $numerics == exact || $numerics == block ]] ||
+        fail 64 "DEVICES of several kinds give the same rows only with OPTIONS = --numerics exact \
+or block"
     update "$target" identify "$1" "$2" "${devices[0]}"
     update "$folder/options.key" options_key "${@:3}"
 }
@@ -66,9 +68,11 @@ read_run() {
 # take_lock NAME: until this step ends.  align-generate inherits the lock, and so keeps it even if
 # it outlives make.
 take_lock() {
+    local held
+
     mkdir -p "$results/.locks"
-    exec 9>>"$results/.locks/$1"
-    flock 9
+    exec {held}>>"$results/.locks/$1"
+    flock "$held"
 }
 
 # Runs share the terminal, so each line names its own.  The banner is in the receipt.
@@ -175,17 +179,18 @@ find_kin() {
     done
 }
 
-device_lock() {
+# INDEX: a name for each card, sorted so that groups which overlap cannot wait for each other.
+device_locks() {
     case ${devices[$1]} in
     cpu) echo "cpu-$1" ;;
-    cuda:*) echo "cuda-${devices[$1]#*:}" ;;
+    cuda:*) tr , '\n' <<<"${devices[$1]#*:}" | sort -nu | sed 's/^/cuda-/' ;;
     *) echo cuda-0 ;;
     esac
 }
 
 # INDEX PROMPTS DEVICES OPTION...
 step_shard() {
-    local index=$1 job streams receipt
+    local index=$1 job streams lock receipt
 
     read_run "${@:2}"
     read -r job <"$folder/results.key"
@@ -193,7 +198,9 @@ step_shard() {
     mkdir -p "$streams"
     find_kin "$streams"
     use_device "${devices[index]}" "${devices[@]}"
-    take_lock "$(device_lock "$index")"
+    for lock in $(device_locks "$index"); do
+        take_lock "$lock"
+    done
     announce generate "$folder $index/${#devices[@]} on ${devices[index]}"
 
     # After a failure, the next make asks again what the job is.

@@ -155,7 +155,13 @@ assert both == adapter != base"
         cmp align/{plain,two-devices}/$task.jsonl
     done
     jq -e '.config.align_receipts | length == 6' align/two-devices/results.json
-    backend "assert len(make('pretrained=llama,device=cpu,data_parallel_size=3').shards) == 3"
+    backend "assert len(make('pretrained=llama,device=cpu,data_parallel_size=3').shards) == 3
+from align_lm_eval.options import devices_of
+assert devices_of('cuda:0,cuda:1', None, None) == ['cuda:0', 'cuda:1']
+assert devices_of('cuda:1,0', None, None) == ['cuda:1,0']
+assert devices_of('cuda:0,1,cuda:2,3', 2, 2) == ['cuda:0,1', 'cuda:2,3']
+assert devices_of('cuda:0', 2, 3) == ['cuda:0,1,2', 'cuda:3,4,5']
+assert make('pretrained=llama,pipeline_parallel_size=2').shards == [['--device=cuda:0,1']]"
 }
 
 @test "no stop string fires before the end of thinking, given as text or as an id" {

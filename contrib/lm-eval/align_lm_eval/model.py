@@ -50,6 +50,7 @@ class AlignLM(TemplateLM):
         seed: int = 0,
         device: str | None = None,
         data_parallel_size: int | None = None,
+        pipeline_parallel_size: int | None = None,
         # The harness passes these to every backend.  None of them can change a result.
         batch_size: int | str | None = None,
         max_batch_size: int | None = None,
@@ -86,7 +87,7 @@ class AlignLM(TemplateLM):
         source += [f"--tokenizer={self.tokenizer_folder}"] if tokenizer else []
         self.flags = [*source, f"--max-seq-len={self.max_length}"]
         self.flags += options.run_flags(dtype, run_options)
-        devices = options.devices_of(device, data_parallel_size)
+        devices = options.devices_of(device, data_parallel_size, pipeline_parallel_size)
         self.shards = options.shard_flags(devices, run_options)
         self.encoder = Tokenize(*source)
         self.bare_encoder = Tokenize(*source, "--no-special-tokens")

@@ -1,6 +1,7 @@
 """The harness's arguments in align's spelling.  What align cannot do is refused by name."""
 
 import os
+import re
 from typing import Any
 
 # The options of align-generate that leave the requests as the harness made them.
@@ -17,6 +18,7 @@ PARAMS = {
     "top_k": "top_k",
     "top_p": "top_p",
     "min_p": "min_p",
+    "typical_p": "typical_p",
     "repetition_penalty": "repetition_penalty",
     "presence_penalty": "presence_penalty",
     "frequency_penalty": "frequency_penalty",
@@ -26,15 +28,22 @@ PARAMS = {
 }
 
 
-def devices_of(device: str | None, data_parallel_size: int | None) -> list[str]:
-    """A device for each shard."""
+def devices_of(device: str | None, n_shards: int | None, n_cards: int | None) -> list[str]:
+    """A device for each shard.  In a list, a bare number is one more card of a pipeline."""
     # The harness says cuda:0 when the user said nothing.
-    devices = ["auto"] if device in (None, "cuda:0") else str(device).replace(",", " ").split()
-    count = len(devices) if data_parallel_size is None else int(data_parallel_size)
+    listed = "auto" if device in (None, "cuda:0") else str(device)
+    devices = re.sub(r",(?!\d)", " ", listed).split()
+    count = len(devices) if n_shards is None else int(n_shards)
+    size = 1 if n_cards is None else int(n_cards)
+    if min(count, size) > 0 and count * size > 1 and devices in (["auto"], ["cuda"]):
+        groups = (range(i * size, (i + 1) * size) for i in range(count))
+        return ["cuda:" + ",".join(map(str, group)) for group in groups]
+    if n_cards is not None and any(each.count(",") + 1 != size for each in devices):
+        raise ValueError(f"device={device} does not give the {size} cards of pipeline_parallel_size")
     if count == len(devices) > 0:
         return devices
-    if count > 1 and devices in (["cpu"], ["auto"], ["cuda"]):
-        return ["cpu" if devices == ["cpu"] else f"cuda:{i}" for i in range(count)]
+    if count > 1 and devices == ["cpu"]:
+        return devices * count
     raise ValueError(f"device={device} does not give the {count} devices of data_parallel_size")
 
 
@@ -43,8 +52,9 @@ def shard_flags(devices: list[str], model_args: dict[str, Any]) -> list[list[str
     if len(devices) == 1:
         return [[f"--device={devices[0]}"]]
     kinds = {device.partition(":")[0] for device in devices}
-    if len(kinds) > 1 and model_args.get("numerics") != "exact":
-        raise ValueError("devices of several kinds give the same results only with numerics=exact")
+    numerics = model_args.get("numerics") or os.environ.get("ALIGN_NUMERICS")
+    if len(kinds) > 1 and numerics not in ("exact", "block"):
+        raise ValueError("unlike devices give the same results only with numerics=exact or block")
     shards = [[f"--device={each}", f"--shard={i}/{len(devices)}"] for i, each in enumerate(devices)]
     for device, flags in zip(devices, shards, strict=True):
         if device == "cpu" and "threads" not in model_args:
