@@ -84,8 +84,8 @@ write_large() {
 
 @test "the gates pass on a pipeline, and hold for one card of its kind" {
     local options=(-c "$FIXTURES/llama" --numerics exact --gate-dir gates)
-    align-verify -q "${options[@]}" --device cuda:0,1 --gate cache --max-new-tokens 4 \
-        --prefill-chunk 32 --n-slots 4 prompts.jsonl
+    align-verify -q "${options[@]}" --device cuda:0,1 --gate cache --max-seq-len 24 -p A \
+        --prefill-chunk 32 --n-slots 4
     cmp <(receipt "${options[@]}" --device cuda:2 | jq .gates) <(receipt "${options[@]}" --device cuda:1,0 | jq .gates)
     assert_equal "$(jq -r .device gates/*.json)" 'cuda (Stand-in)'
 }

@@ -38,8 +38,8 @@ END
 @test "a bare number in the devices is one more card of a shard" {
     "$SHARE/parallel-run" : cuda:0,1,cuda:3,2 out.jsonl "${RUN_OPTIONS[@]}"
     same_results out.jsonl single.jsonl
-    assert_equal "$(sed -E 's/^--device ([^ ]*).*--shard ([^ ]*).*/\1 \2/' calls | sort | xargs)" \
-        'cuda:0,1 0/2 cuda:3,2 1/2'
+    assert_equal "$(grep -oE -- '--(device|shard) [^ ]*' calls | sort | xargs)" \
+        '--device cuda:0,1 --device cuda:3,2 --shard 0/2 --shard 1/2'
 }
 
 @test "the shards of a host that is down run on another" {

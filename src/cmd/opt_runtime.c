@@ -50,7 +50,8 @@ static void add_stage(void *input, const char *text)
 static const struct option_row table[] = {
     {.help = "Engine (none of these changes a result):", .group = HELP_ENGINE},
     {"n_slots", OPTION_COUNT, ENGINE(n_slots), "N",
-     "Sequences at once (default: 32 on a CPU, 256 on a GPU)", .min = 1, .max = MAX_SLOTS},
+     "Sequences at once (default: 32 on a CPU; on a GPU up to 1024, as memory allows)", .min = 1,
+     .max = MAX_SLOTS},
     {"prefill_chunk", OPTION_COUNT, ENGINE(prefill_chunk), "N",
      "Prompt tokens in one step (default: 256 on a CPU, 2048 on a GPU)", .min = 1,
      .max = MAX_PREFILL_CHUNK},

@@ -39,7 +39,9 @@ def devices_of(device: str | None, n_shards: int | None, n_cards: int | None) ->
         groups = (range(i * size, (i + 1) * size) for i in range(count))
         return ["cuda:" + ",".join(map(str, group)) for group in groups]
     if n_cards is not None and any(each.count(",") + 1 != size for each in devices):
-        raise ValueError(f"device={device} does not give the {size} cards of pipeline_parallel_size")
+        raise ValueError(
+            f"device={device} does not give the {size} cards of pipeline_parallel_size"
+        )
     if count == len(devices) > 0:
         return devices
     if count > 1 and devices == ["cpu"]:
