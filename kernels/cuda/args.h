@@ -86,7 +86,7 @@ struct step_row {
     int32_t token; /* an id by the time that the plan's first operation runs */
     int32_t position;
     struct step_tables tables;
-    int32_t first_partial, n_partials; /* of attention on tensor cores */
+    int32_t first_partial, n_partials; /* of attention */
 };
 
 /* As struct span. */

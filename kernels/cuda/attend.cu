@@ -1,220 +1,274 @@
-/* Exact attention. A block takes one row and up to ATTEND_HEADS query heads of a group, a chunk at
- * a time: a thread scores a key, a warp makes a head's weights, and a thread sums two outputs.
- * Either the block folds all the chunks itself, or blocks divide them and attend_fold follows. */
+/* Exact attention. A block takes up to ATTEND_QUERIES queries of a tile and one KV head, a segment
+ * at a time: a thread scores a key for all of them, a warp makes a query's weights, and a thread
+ * sums two outputs of one query or of several. */
 #include "kernels/cuda/attend.h"
 
-struct attend_block {
-    struct attend_shared *shared;
-    float *queries, *outputs; /* [head][head_pitch] */
-    int row, kv_head, first_head, n_heads;
+enum {
+    ATTEND_SUMMED = 8 /* queries that share a thread's values, where a block has more than these */
 };
 
-DEVICE_FN float *attend_partial(const struct attend_args &a, int row, int head, int chunk)
-{
-    return a.partials + (((size_t)row * a.n_heads + head) * attend_max_chunks(&a) + chunk) *
-                            (a.cache.head_pitch + 2);
-}
+/* The weight of a key that the query does not see. It adds nothing, and no exp gives it. */
+#define UNSEEN_BITS 0x80000000U
 
-DEVICE_FN struct attend_block attend_begin(const struct attend_args &a)
+struct attend_block {
+    struct step_tile tile;
+    struct attend_shared *shared;
+    float *weights, *queries;
+    int kv_head, n_queries;
+};
+
+DEVICE_FN struct attend_block attend_find_block(const struct attend_args &a)
 {
-    int group = a.n_heads / a.cache.n_kv_heads;
-    int n_parts = ceil_div(group, ATTEND_HEADS);
-    int skipped = (int)blockIdx.y % n_parts * ATTEND_HEADS;
     struct attend_block b;
 
+    b.tile = a.tiles[blockIdx.x / a.cache.n_kv_heads];
     b.shared = (struct attend_shared *)dynamic_shared();
-    b.queries = (float *)(b.shared + 1);
-    b.outputs = b.queries + ATTEND_HEADS * a.cache.head_pitch;
-    b.row = (int)blockIdx.x;
-    b.kv_head = (int)blockIdx.y / n_parts;
-    b.first_head = b.kv_head * group + skipped;
-    b.n_heads = min(group - skipped, (int)ATTEND_HEADS);
-    for (int i = (int)threadIdx.x; i < ATTEND_HEADS * a.cache.head_pitch; i += (int)blockDim.x) {
-        int h = i / a.cache.head_pitch;
-        int d = i % a.cache.head_pitch;
-        bool inside = h < b.n_heads && d < a.cache.head_dim;
-
-        b.queries[i] =
-            inside ? matrix_row(a.in, b.row)[(b.first_head + h) * a.cache.head_dim + d] : 0.0F;
-        b.outputs[i] = 0.0F;
-    }
-    if (threadIdx.x < ATTEND_HEADS)
-        b.shared->running[threadIdx.x] = {-INFINITY, 0.0F};
+    b.weights = (float *)(b.shared + 1);
+    b.queries = b.weights + a.block_queries * SEGMENT_KEYS;
+    b.kv_head = (int)blockIdx.x % a.cache.n_kv_heads;
+    b.n_queries =
+        min(b.tile.n_rows * (a.n_heads / a.cache.n_kv_heads) - (int)blockIdx.y * a.block_queries,
+            a.block_queries);
     return b;
 }
 
-template <int FORMAT>
+/* A warp fetches query Q, and clears its partial result. */
+DEVICE_FN void attend_begin_query(const struct attend_args &a, const struct attend_block &b, int q)
+{
+    struct tile_query query =
+        tile_find_query(a, b.tile, b.kv_head, (int)blockIdx.y * a.block_queries + q);
+    const float *from = matrix_row(a.in, query.row) + query.head * a.cache.head_dim;
+    size_t partial = tile_partial(a, b.tile, query);
+
+    for (int d = own_lane(); d < a.cache.head_pitch; d += WARP) {
+        bool inside = q < b.n_queries && d < a.cache.head_dim;
+
+        b.queries[q * a.cache.head_pitch + d] = inside ? from[d] : 0.0F;
+        if (inside)
+            a.sums[partial * a.cache.head_dim + d] = 0.0F;
+    }
+    if (own_lane() == 0) {
+        b.shared->partials[q] = partial;
+        b.shared->positions[q] = a.rows[query.row].position;
+        b.shared->running[q] = {-INFINITY, 0.0F};
+    }
+}
+
+/* Widens N keys or values of the cache, which fill a Word. */
+template <int FORMAT, int N, class Word> DEVICE_FN void attend_load(float out[N], const char *from)
+{
+    Word word = __ldca((const Word *)from);
+
+    widen_run<FORMAT, N>(out, &word);
+}
+
+/* The block has at most MOST queries. */
+template <int FORMAT, int MOST>
 DEVICE_FN void attend_score(const struct attend_args &a, const struct attend_block &b,
                             size_t offset)
 {
     constexpr int RUN = FORMAT == FORMAT_F32 ? 4 : 8;
     const char *key = (const char *)a.cache.pages + offset * format_bytes(FORMAT);
-    float sums[ATTEND_HEADS] = {};
+    float sums[MOST] = {};
 
-#pragma unroll 4
+#pragma unroll(MOST > ATTEND_SUMMED ? 1 : 4)
     for (int d = 0; d < a.cache.head_pitch; d += RUN) {
         float k[RUN];
 
-        widen_run<FORMAT, RUN>(k, key + d * format_bytes(FORMAT));
+        attend_load<FORMAT, RUN, uint4>(k, key + d * format_bytes(FORMAT));
 #pragma unroll
-        for (int h = 0; h < ATTEND_HEADS; h++) {
+        for (int q = 0; q < MOST; q++) {
+            if (q >= ATTEND_QUERY_STEP && q - q % ATTEND_QUERY_STEP >= b.n_queries)
+                continue;
 #pragma unroll
             for (int i = 0; i < RUN; i += 4) {
-                float q[4];
+                float x[4];
 
-                widen_run<FORMAT_F32, 4>(q, b.queries + h * a.cache.head_pitch + d + i);
+                widen_run<FORMAT_F32, 4>(x, b.queries + q * a.cache.head_pitch + d + i);
                 for (int j = 0; j < 4; j++)
-                    sums[h] = fmaf(q[j], k[i + j], sums[h]);
+                    sums[q] = fmaf(x[j], k[i + j], sums[q]);
             }
         }
     }
     b.shared->key_offsets[threadIdx.x] = offset;
 #pragma unroll
-    for (int h = 0; h < ATTEND_HEADS; h++)
-        b.shared->weights[h][threadIdx.x] = attend_scaled(a, sums[h]);
+    for (int q = 0; q < MOST; q++)
+        if (q < b.n_queries)
+            b.weights[q * SEGMENT_KEYS + threadIdx.x] = sums[q];
 }
 
-/* One warp turns a head's scores into weights. A NaN is no maximum, but spoils the total. */
-DEVICE_FN struct attend_chunk_sums attend_weigh(float *scores, struct key_range keys)
+/* One warp turns a query's products into weights. A NaN is no maximum, but spoils the total. */
+DEVICE_FN struct softmax attend_weigh(const struct attend_args &a, float *scores,
+                                      struct key_range keys)
 {
     float maximum = -INFINITY;
 
-    for (int j = keys.first + own_lane(); j < keys.end; j += WARP)
+    for (int j = keys.first + own_lane(); j < keys.end; j += WARP) {
+        scores[j] = attend_scaled(a, scores[j]);
         maximum = scores[j] > maximum ? scores[j] : maximum;
+    }
     maximum = from_ordered(__reduce_max_sync(ALL_LANES, to_ordered(maximum)));
     __syncwarp();
-    for (int j = own_lane(); j < keys.end; j += WARP)
-        scores[j] = j >= keys.first ? exact_exp(scores[j] - maximum) : 0.0F;
+    for (int j = own_lane(); j < SEGMENT_KEYS; j += WARP)
+        scores[j] = j >= keys.first && j < keys.end ? exact_exp(scores[j] - maximum)
+                                                    : exact_from_bits(UNSEEN_BITS);
     __syncwarp();
     return {maximum, lane_sum(scores, keys.end)};
 }
 
-DEVICE_FN void attend_keep_sums(const struct attend_args &a, const struct attend_block &b, int h,
-                                int chunk, struct attend_chunk_sums sums)
+/* Leaves `added` below 0 if the query saw no key. Only a row's first partial result folds. */
+DEVICE_FN void attend_keep_softmax(const struct attend_block &b, int q, struct softmax segment)
 {
     struct attend_shared &s = *b.shared;
 
-    if (attend_is_split(&a)) {
-        float *partial = attend_partial(a, b.row, b.first_head + h, chunk);
-
-        *(struct attend_chunk_sums *)(partial + a.cache.head_pitch) = sums;
-        return;
+    s.added[q] = segment.total == 0.0F ? -1.0F : 1.0F;
+    if (b.tile.partial > 0) {
+        s.running[q] = segment;
+    } else if (segment.total != 0.0F) {
+        exact_chunk_weights(&s.kept[q], &s.added[q], &s.running[q].maximum, segment.maximum);
+        s.running[q].total =
+            exact_chunk_fold(s.running[q].total, s.kept[q], segment.total, s.added[q]);
     }
-    exact_chunk_weights(&s.kept[h], &s.added[h], &s.running[h].maximum, sums.maximum);
-    s.running[h].total = exact_chunk_fold(s.running[h].total, s.kept[h], sums.total, s.added[h]);
 }
 
-template <int FORMAT>
-DEVICE_FN void attend_sum_values(const struct attend_args &a, const struct attend_block &b,
-                                 int chunk, struct key_range keys)
+DEVICE_FN void attend_keep_sum(const struct attend_args &a, const struct attend_block &b, int q,
+                               int d, float sum)
 {
     const struct attend_shared &s = *b.shared;
-    int pitch = a.cache.head_pitch;
 
-    for (int i = 2 * (int)threadIdx.x; i < b.n_heads * pitch; i += 2 * (int)blockDim.x) {
-        int h = i / pitch;
-        const char *values =
-            (const char *)a.cache.pages + (PAGE_SLOTS * pitch + i % pitch) * format_bytes(FORMAT);
-        float sums[2] = {};
+    if (q >= b.n_queries || d >= a.cache.head_dim || s.added[q] < 0.0F)
+        return;
 
-#pragma unroll 16
-        for (int j = keys.first; j < keys.end; j++) {
-            float v[2];
+    float *out = a.sums + s.partials[q] * a.cache.head_dim + d;
 
-            widen_run<FORMAT, 2>(v, values + s.key_offsets[j] * format_bytes(FORMAT));
-            sums[0] = fmaf(s.weights[h][j], v[0], sums[0]);
-            sums[1] = fmaf(s.weights[h][j], v[1], sums[1]);
-        }
-        for (int d = 0; d < 2; d++) {
-            if (attend_is_split(&a))
-                attend_partial(a, b.row, b.first_head + h, chunk)[i % pitch + d] = sums[d];
-            else
-                b.outputs[i + d] =
-                    exact_chunk_fold(b.outputs[i + d], s.kept[h], sums[d], s.added[h]);
+    *out = b.tile.partial > 0 ? sum : exact_chunk_fold(*out, s.kept[q], sum, s.added[q]);
+}
+
+/* Outputs D and D + 1 of the N queries from FIRST on. */
+template <int FORMAT, int N>
+DEVICE_FN void attend_sum_values(const struct attend_args &a, const struct attend_block &b,
+                                 int first, int d, struct key_range keys)
+{
+    const char *values =
+        (const char *)a.cache.pages + (PAGE_SLOTS * a.cache.head_pitch + d) * format_bytes(FORMAT);
+    float sums[N][2] = {};
+
+#pragma unroll(N > 1 ? 4 : 16)
+    for (int j = keys.first; j < keys.end; j++) {
+        const char *from = values + b.shared->key_offsets[j] * format_bytes(FORMAT);
+        float v[2];
+
+        if constexpr (FORMAT == FORMAT_F32)
+            attend_load<FORMAT, 2, uint2>(v, from);
+        else
+            attend_load<FORMAT, 2, uint32_t>(v, from);
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            float weight = b.weights[min(first + i, b.n_queries - 1) * SEGMENT_KEYS + j];
+
+            if (exact_bits(weight) != UNSEEN_BITS) {
+                sums[i][0] = fmaf(weight, v[0], sums[i][0]);
+                sums[i][1] = fmaf(weight, v[1], sums[i][1]);
+            }
         }
     }
+#pragma unroll
+    for (int i = 0; i < 2 * N; i++)
+        attend_keep_sum(a, b, first + i / 2, d + i % 2, sums[i / 2][i % 2]);
+}
+
+template <int FORMAT, int MOST>
+DEVICE_FN void attend_segment(const struct attend_args &a, const struct attend_block &b,
+                              int segment)
+{
+    constexpr int N = MOST > ATTEND_SUMMED ? ATTEND_SUMMED : 1;
+    struct key_range keys = attend_within(tile_keys(a, b.tile), segment);
+    int j = (int)threadIdx.x, n_pairs = a.cache.head_pitch / 2;
+
+    if (j >= keys.first && j < keys.end)
+        attend_score<FORMAT, MOST>(
+            a, b, attend_key_offset(a, b.tile.tables, b.kv_head, segment * SEGMENT_KEYS + j));
+    __syncthreads();
+    for (int q = own_warp(); q < b.n_queries; q += count_warps()) {
+        struct softmax softmax =
+            attend_weigh(a, b.weights + q * SEGMENT_KEYS,
+                         attend_within(attend_visible(a, b.shared->positions[q]), segment));
+
+        if (own_lane() == 0)
+            attend_keep_softmax(b, q, softmax);
+    }
+    __syncthreads();
+    for (int i = j; i < ceil_div(b.n_queries, N) * n_pairs; i += (int)blockDim.x)
+        attend_sum_values<FORMAT, N>(a, b, i / n_pairs * N, i % n_pairs * 2, keys);
+    __syncthreads();
 }
 
 template <int FORMAT>
-DEVICE_FN void attend_chunk(const struct attend_args &a, const struct attend_block &b,
-                            struct step_row row, int chunk)
+DEVICE_FN void attend_segments(const struct attend_args &a, const struct attend_block &b)
 {
-    struct key_range keys = attend_within(attend_visible(a, row.position), chunk);
-    int j = (int)threadIdx.x;
+    struct key_range keys = tile_keys(a, b.tile);
 
+    for (int q = own_warp(); q < padded(b.n_queries, ATTEND_QUERY_STEP); q += count_warps())
+        attend_begin_query(a, b, q);
     __syncthreads();
-    if (j >= keys.first && j < keys.end)
-        attend_score<FORMAT>(a, b,
-                             attend_key_offset(a, row, b.kv_head, chunk * EXACT_ATTEND_CHUNK + j));
-    __syncthreads();
-    if (own_warp() < b.n_heads) {
-        struct attend_chunk_sums sums = attend_weigh(b.shared->weights[own_warp()], keys);
-
-        if (own_lane() == 0)
-            attend_keep_sums(a, b, own_warp(), chunk, sums);
-    }
-    __syncthreads();
-    attend_sum_values<FORMAT>(a, b, chunk, keys);
-}
-
-KERNEL(EXACT_ATTEND_CHUNK, 2) attend(const struct attend_args a)
-{
-    kernel_begin();
-    if ((int)blockIdx.x >= *a.n_rows)
-        return;
-
-    struct step_row row = a.rows[blockIdx.x];
-    int first = attend_visible(a, row.position).first / EXACT_ATTEND_CHUNK + (int)blockIdx.z;
-    int last = row.position / EXACT_ATTEND_CHUNK;
-
-    if (first > last)
-        return;
-
-    struct attend_block b = attend_begin(a);
-
-    for (int chunk = first; chunk <= last; chunk += (int)gridDim.z) {
-        if (a.cache.format == FORMAT_F16)
-            attend_chunk<FORMAT_F16>(a, b, row, chunk);
+    for (int segment = keys.first / SEGMENT_KEYS; segment * SEGMENT_KEYS < keys.end; segment++) {
+        if (b.n_queries <= ATTEND_SUMMED)
+            attend_segment<FORMAT, ATTEND_SUMMED>(a, b, segment);
         else
-            attend_chunk<FORMAT_F32>(a, b, row, chunk);
+            attend_segment<FORMAT, ATTEND_QUERIES>(a, b, segment);
     }
-    if (attend_is_split(&a))
-        return;
-    __syncthreads();
-    for (int i = (int)threadIdx.x; i < b.n_heads * a.cache.head_dim; i += (int)blockDim.x) {
-        int h = i / a.cache.head_dim;
-
-        attend_write(a, b.row, b.first_head * a.cache.head_dim + i,
-                     b.outputs[h * a.cache.head_pitch + i % a.cache.head_dim],
-                     b.shared->running[h]);
-    }
+    if ((int)threadIdx.x < b.n_queries)
+        a.softmaxes[b.shared->partials[threadIdx.x]] = b.shared->running[threadIdx.x];
 }
 
-KERNEL(ROW_THREADS, 1) attend_fold(const struct attend_args a)
+DEVICE_FN float attend_fold_column(const struct attend_args &a, int first, int n_partials,
+                                   int column)
 {
-    kernel_begin();
+    int head = column / a.cache.head_dim;
+    struct softmax running = a.softmaxes[(size_t)first * a.n_heads + head];
+    float sum = a.sums[(size_t)first * a.out.width + column];
 
-    int row = (int)blockIdx.x;
-    int column = (int)(blockIdx.y * blockDim.x + threadIdx.x);
-
-    if (row >= *a.n_rows || column >= a.out.width)
-        return;
-
-    struct key_range visible = attend_visible(a, a.rows[row].position);
-    struct attend_chunk_sums running = {-INFINITY, 0.0F};
-    float sum = 0.0F;
-
-#pragma unroll 4
-    for (int chunk = visible.first / EXACT_ATTEND_CHUNK; chunk * EXACT_ATTEND_CHUNK < visible.end;
-         chunk++) {
-        const float *partial = attend_partial(a, row, column / a.cache.head_dim, chunk);
-        struct attend_chunk_sums sums =
-            *(const struct attend_chunk_sums *)(partial + a.cache.head_pitch);
+    for (size_t i = first + 1; i < (size_t)(first + n_partials); i++) {
+        struct softmax segment = a.softmaxes[i * a.n_heads + head];
+        float part = a.sums[i * a.out.width + column];
         float kept, added;
 
-        exact_chunk_weights(&kept, &added, &running.maximum, sums.maximum);
-        running.total = exact_chunk_fold(running.total, kept, sums.total, added);
-        sum = exact_chunk_fold(sum, kept, partial[column % a.cache.head_dim], added);
+        if (segment.total == 0.0F)
+            continue;
+        exact_chunk_weights(&kept, &added, &running.maximum, segment.maximum);
+        running.total = exact_chunk_fold(running.total, kept, segment.total, added);
+        sum = exact_chunk_fold(sum, kept, part, added);
     }
-    attend_write(a, row, column, sum, running);
+    return attend_divide(a, head, sum, running);
+}
+
+/* Heads have any size, so the four columns need not be of one. */
+DEVICE_FN float4 attend_fold(const struct attend_args &a, int first, int n_partials, int column)
+{
+    float y[4];
+
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        y[i] = attend_fold_column(a, first, n_partials, min(column + i, a.out.width - 1));
+    return pack4(y);
+}
+
+KERNEL(SEGMENT_KEYS, 2) attend(const struct attend_args a)
+{
+    kernel_begin();
+    if ((int)blockIdx.x >= a.counts->n_tiles * a.cache.n_kv_heads)
+        return;
+
+    struct attend_block b = attend_find_block(a);
+
+    if (b.n_queries > 0 && a.cache.format == FORMAT_F16)
+        attend_segments<FORMAT_F16>(a, b);
+    else if (b.n_queries > 0)
+        attend_segments<FORMAT_F32>(a, b);
+    tile_finish<attend_fold>(a, b.tile, b.kv_head);
+}
+
+KERNEL(ROW_THREADS, 1) attend_finish(const struct attend_args a)
+{
+    tile_finish_rows<attend_fold>(a);
 }

@@ -2,12 +2,7 @@
 #ifndef ALIGN_KERNELS_CUDA_ATTEND_H
 #define ALIGN_KERNELS_CUDA_ATTEND_H
 
-#include "kernels/cuda/rows.h"
-
-/* The keys from `first` to before `end`. */
-struct key_range {
-    int first, end;
-};
+#include "kernels/cuda/tile.h"
 
 DEVICE_FN struct key_range attend_visible(const struct attend_args &a, int position)
 {
@@ -22,10 +17,10 @@ DEVICE_FN struct key_range attend_within(struct key_range visible, int chunk)
     return {max(visible.first - start, 0), min(visible.end - start, (int)EXACT_ATTEND_CHUNK)};
 }
 
-DEVICE_FN size_t attend_key_offset(const struct attend_args &a, struct step_row row, int kv_head,
-                                   int position)
+DEVICE_FN size_t attend_key_offset(const struct attend_args &a, struct step_tables tables,
+                                   int kv_head, int position)
 {
-    return cache_key_offset(&a.cache, cache_page(&a.cache, a.pages, row.tables, position), kv_head,
+    return cache_key_offset(&a.cache, cache_page(&a.cache, a.pages, tables, position), kv_head,
                             position % PAGE_SLOTS);
 }
 
@@ -36,20 +31,13 @@ DEVICE_FN float attend_scaled(const struct attend_args &a, float product)
     return a.scores.cap > 0.0F ? exact_soft_cap(score, a.scores.cap) : score;
 }
 
-/* SUM and SUMS are those over all chunks. */
-DEVICE_FN void attend_write(const struct attend_args &a, int row, int column, float sum,
-                            struct attend_chunk_sums sums)
+/* SUM and SOFTMAX are those over all chunks. */
+DEVICE_FN float attend_divide(const struct attend_args &a, int head, float sum,
+                              struct softmax softmax)
 {
-    const float *gates =
-        matrix_row(a.in, row) + (a.n_heads + 2 * a.cache.n_kv_heads) * a.cache.head_dim;
-
     if (a.scores.sinks)
-        sums.total =
-            exact_add_sink(sums.total, sums.maximum, a.scores.sinks[column / a.cache.head_dim]);
-
-    float out = sum / sums.total;
-
-    matrix_row(a.out, row)[column] = a.gated ? out * exact_sigmoid(gates[column]) : out;
+        softmax.total = exact_add_sink(softmax.total, softmax.maximum, a.scores.sinks[head]);
+    return sum / softmax.total;
 }
 
 #endif

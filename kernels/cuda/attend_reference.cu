@@ -9,14 +9,14 @@ DEVICE_FN float reference_cached(const struct cache &cache, size_t at)
 }
 
 /* Leaves the weights of KEYS in shared memory, with zeros before them. */
-DEVICE_FN struct attend_chunk_sums reference_weigh(float *weights, const struct attend_args &a,
-                                                   int kv_head, int start, struct key_range keys)
+DEVICE_FN struct softmax reference_weigh(float *weights, const struct attend_args &a, int kv_head,
+                                         int start, struct key_range keys)
 {
     const float *query = matrix_row(a.in, (int)blockIdx.x) + blockIdx.y * a.cache.head_dim;
     float maximum = -INFINITY;
 
     for (int j = keys.first + own_lane(); j < keys.end; j += WARP) {
-        size_t key = attend_key_offset(a, a.rows[blockIdx.x], kv_head, start + j);
+        size_t key = attend_key_offset(a, a.rows[blockIdx.x].tables, kv_head, start + j);
         float sum = 0.0F;
 
         for (int d = 0; d < a.cache.head_dim; d++)
@@ -39,7 +39,7 @@ KERNEL(WARP, 1) attend_reference(const struct attend_args a)
 
     int row = (int)blockIdx.x;
 
-    if (row >= *a.n_rows)
+    if (row >= a.counts->n_rows)
         return;
 
     float *weights = (float *)dynamic_shared();
@@ -47,7 +47,7 @@ KERNEL(WARP, 1) attend_reference(const struct attend_args a)
     int kv_head = (int)blockIdx.y / (a.n_heads / a.cache.n_kv_heads);
     float *sums = matrix_row(a.out, row) + first_column;
     struct key_range visible = attend_visible(a, a.rows[row].position);
-    struct attend_chunk_sums running = {-INFINITY, 0.0F};
+    struct softmax running = {-INFINITY, 0.0F};
 
     for (int d = own_lane(); d < a.cache.head_dim; d += WARP)
         sums[d] = 0.0F;
@@ -55,7 +55,7 @@ KERNEL(WARP, 1) attend_reference(const struct attend_args a)
          chunk++) {
         int start = chunk * EXACT_ATTEND_CHUNK;
         struct key_range keys = attend_within(visible, chunk);
-        struct attend_chunk_sums own = reference_weigh(weights, a, kv_head, start, keys);
+        struct softmax own = reference_weigh(weights, a, kv_head, start, keys);
         float kept, added;
 
         exact_chunk_weights(&kept, &added, &running.maximum, own.maximum);
@@ -64,7 +64,7 @@ KERNEL(WARP, 1) attend_reference(const struct attend_args a)
             float sum = 0.0F;
 
             for (int j = keys.first; j < keys.end; j++) {
-                size_t value = attend_key_offset(a, a.rows[row], kv_head, start + j) +
+                size_t value = attend_key_offset(a, a.rows[row].tables, kv_head, start + j) +
                                PAGE_SLOTS * a.cache.head_pitch;
 
                 sum = fmaf(weights[j], reference_cached(a.cache, value + d), sum);
@@ -74,5 +74,6 @@ KERNEL(WARP, 1) attend_reference(const struct attend_args a)
         __syncwarp();
     }
     for (int d = own_lane(); d < a.cache.head_dim; d += WARP)
-        attend_write(a, row, first_column + d, sums[d], running);
+        sums[d] = tile_gate(a, row, first_column + d,
+                            attend_divide(a, (int)blockIdx.y, sums[d], running));
 }

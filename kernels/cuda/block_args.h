@@ -3,7 +3,7 @@
 #define ALIGN_KERNELS_CUDA_BLOCK_ARGS_H
 
 #include "kernels/block.h"
-#include "kernels/cuda/tensor_args.h"
+#include "kernels/cuda/attend_args.h"
 
 /* In shared memory, before f32 [query, outputs][head_pitch]. */
 struct block_attend_shared {

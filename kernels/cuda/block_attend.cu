@@ -102,13 +102,13 @@ KERNEL(WARP, 1) block_attend(const struct attend_args a)
 
     int row = (int)blockIdx.x;
 
-    if (row >= *a.n_rows)
+    if (row >= a.counts->n_rows)
         return;
 
     int first_column = (int)blockIdx.y * a.cache.head_dim;
     float *sums = matrix_row(a.out, row) + first_column;
     struct key_range visible = attend_visible(a, a.rows[row].position);
-    struct attend_chunk_sums running = {-INFINITY, 0.0F};
+    struct softmax running = {-INFINITY, 0.0F};
     struct plain_head head = plain_begin(a);
 
     for (int d = own_lane(); d < a.cache.head_dim; d += WARP)
@@ -124,5 +124,6 @@ KERNEL(WARP, 1) block_attend(const struct attend_args a)
             sums[d] = exact_chunk_fold(sums[d], kept, head.outputs[d], added);
     }
     for (int d = own_lane(); d < a.cache.head_dim; d += WARP)
-        attend_write(a, row, first_column + d, sums[d], running);
+        sums[d] = tile_gate(a, row, first_column + d,
+                            attend_divide(a, (int)blockIdx.y, sums[d], running));
 }

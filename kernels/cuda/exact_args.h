@@ -1,8 +1,8 @@
 /* The kernels whose results are the CPU's, bit for bit; src/plan/plan.h says what each computes.
- * `tensor` numerics run them too, attention aside.
+ * `tensor` numerics run them too.
  *
- * NAME_launch gives the geometry for steps of up to N rows, spans or picks; a field named max_rows
- * must hold that N. A shape is too large if it asks for more than MAX_SHARED_BYTES, or passes a
+ * NAME_launch gives the geometry for steps of up to N rows, spans or picks.
+ * A shape is too large if it asks for more than MAX_SHARED_BYTES, or passes a
  * MAX_ constant below. A pointer named n_rows leads to the step's count of rows or of picks. An
  * absent vector is NULL. */
 #ifndef ALIGN_KERNELS_CUDA_EXACT_ARGS_H
@@ -18,7 +18,8 @@ enum {
 };
 
 enum {
-    ROW_THREADS = 256
+    ROW_THREADS = 256,
+    WARP_COLUMNS = 4 * WARP /* that a warp writes at once */
 };
 
 /* Block x takes a row, and a thread four of its columns. */
@@ -128,91 +129,6 @@ static inline struct launch store_launch(const struct store_args *a, int n)
     struct launch launch = {{n, ceil_div(a->n_heads + a->n_stored, STORE_WARPS), 1},
                             STORE_THREADS,
                             STORE_WARPS * 2 * a->cache.head_pitch * (int)sizeof(float)};
-
-    return launch;
-}
-
-/* What a layer does to the products of queries and keys. */
-struct attend_scores {
-    const float *sinks;
-    float scale, cap; /* a cap of 0 is none */
-};
-
-/* For `attend`, for `attend_fold`, which follows it where attend_is_split, and for the plain
- * `attend_reference`. */
-struct attend_args {
-    struct gpu_matrix out, in;
-    struct cache cache;
-    const struct step_row *rows;
-    const int32_t *pages;
-    const int32_t *n_rows;
-    float *partials; /* attend_partials_bytes, which all layers may share */
-    struct attend_scores scores;
-    int32_t n_heads, gated;
-    int32_t max_rows, max_positions;
-};
-
-enum {
-    ATTEND_HEADS = 4,       /* query heads of one group that share a block, and so each key read */
-    ATTEND_SPLIT_ROWS = 16, /* so few rows fill the card only if blocks divide their chunks too */
-    ATTEND_MAX_SPLITS = 32,
-};
-
-/* What a chunk's softmax leaves beside its outputs. */
-struct attend_chunk_sums {
-    float maximum, total;
-};
-
-/* In shared memory, before f32 [queries, outputs][ATTEND_HEADS][head_pitch]. */
-struct attend_shared {
-    size_t key_offsets[EXACT_ATTEND_CHUNK];
-    float weights[ATTEND_HEADS][EXACT_ATTEND_CHUNK];
-    struct attend_chunk_sums running[ATTEND_HEADS];
-    float kept[ATTEND_HEADS], added[ATTEND_HEADS];
-};
-
-SHARED_FN int attend_max_chunks(const struct attend_args *a)
-{
-    return (a->max_positions - 1) / EXACT_ATTEND_CHUNK + 1;
-}
-
-SHARED_FN int attend_is_split(const struct attend_args *a)
-{
-    return a->max_rows <= ATTEND_SPLIT_ROWS && attend_max_chunks(a) > 1;
-}
-
-/* f32 [row][head][chunk][head_pitch + 2]: the outputs, then the chunk's sums. Whatever max_rows. */
-static inline size_t attend_partials_bytes(const struct attend_args *a)
-{
-    return (size_t)ATTEND_SPLIT_ROWS * a->n_heads * attend_max_chunks(a) *
-           (a->cache.head_pitch + 2) * sizeof(float);
-}
-
-static inline struct launch attend_launch(const struct attend_args *a, int n)
-{
-    int n_parts = ceil_div(a->n_heads / a->cache.n_kv_heads, ATTEND_HEADS);
-    int n_splits = attend_is_split(a) ? attend_max_chunks(a) : 1;
-    struct launch launch = {{n, a->cache.n_kv_heads * n_parts,
-                             n_splits < ATTEND_MAX_SPLITS ? n_splits : ATTEND_MAX_SPLITS},
-                            EXACT_ATTEND_CHUNK,
-                            (int)(sizeof(struct attend_shared) +
-                                  sizeof(float) * 2 * ATTEND_HEADS * a->cache.head_pitch)};
-
-    return launch;
-}
-
-/* A thread takes one output. */
-static inline struct launch attend_fold_launch(const struct attend_args *a, int n)
-{
-    struct launch launch = {{n, ceil_div(a->out.width, 4 * WARP), 1}, 4 * WARP, 0};
-
-    return launch;
-}
-
-/* A warp takes a head, with one chunk's scores in shared memory. */
-static inline struct launch attend_reference_launch(const struct attend_args *a, int n)
-{
-    struct launch launch = {{n, a->n_heads, 1}, WARP, EXACT_ATTEND_CHUNK * (int)sizeof(float)};
 
     return launch;
 }

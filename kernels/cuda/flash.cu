@@ -4,8 +4,7 @@
  * token i / group, so the whole group shares each key that is read; a warp has 16 queries, and a
  * lane two of them, 8 apart. Keys that a query does not see get the weight 0, and a block or a
  * segment of such keys leaves its sums as they were. So a row's bits do not depend on its tile. */
-#include "kernels/cuda/rows.h"
-#include "kernels/cuda/tensor_args.h"
+#include "kernels/cuda/tile.h"
 
 /* Raises *MAXIMUM to at least OTHER. Returns what to take from exponents: never -INFINITY. */
 DEVICE_FN float softmax_raise(float *maximum, float other)
@@ -24,6 +23,33 @@ DEVICE_FN void softmax_fold(float *kept, float *added, struct softmax *running,
     *kept = approximate_exp2(before - base);
     *added = approximate_exp2(segment.maximum - base);
     running->total = exact_chunk_fold(running->total, *kept, segment.total, *added);
+}
+
+DEVICE_FN float4 fold_partials(const struct attend_args &a, int first, int n_partials, int column)
+{
+    int head = column / a.cache.head_dim;
+    struct softmax running = {-INFINITY, 0.0F};
+    float4 sum = make_float4(0.0F, 0.0F, 0.0F, 0.0F);
+
+#pragma unroll 4
+    for (int i = 0; i < n_partials; i++) {
+        size_t heads = (size_t)(first + i) * a.n_heads;
+        float4 part = *(const float4 *)(a.sums + heads * a.cache.head_dim + column);
+        float kept, added;
+
+        softmax_fold(&kept, &added, &running, a.softmaxes[heads + head]);
+        sum = make_float4(exact_chunk_fold(sum.x, kept, part.x, added),
+                          exact_chunk_fold(sum.y, kept, part.y, added),
+                          exact_chunk_fold(sum.z, kept, part.z, added),
+                          exact_chunk_fold(sum.w, kept, part.w, added));
+    }
+
+    if (a.scores.sinks)
+        running.total += approximate_exp2(a.scores.sinks[head] * EXACT_LOG2E - running.maximum);
+
+    float inverse = 1.0F / running.total;
+
+    return make_float4(sum.x * inverse, sum.y * inverse, sum.z * inverse, sum.w * inverse);
 }
 
 template <int DIM> struct flash {
@@ -46,17 +72,15 @@ template <int DIM> struct flash {
         int first_slot, end_slot; /* this warp's share in fetching each block of keys */
     };
 
-    DEVICE_FN struct task find_task(const struct flash_args &a)
+    DEVICE_FN struct task find_task(const struct attend_args &a)
     {
         struct task task;
 
         task.tile = a.tiles[blockIdx.x / a.cache.n_kv_heads];
         task.kv_head = blockIdx.x % a.cache.n_kv_heads;
         task.group = a.n_heads / a.cache.n_kv_heads;
-        task.first_key = max(first_visible_key(task.tile.position, a.cache.window),
-                             task.tile.first_segment * FLASH_SEGMENT);
-        task.end_key =
-            min(task.tile.position + task.tile.n_rows, task.tile.end_segment * FLASH_SEGMENT);
+        task.first_key = tile_keys(a, task.tile).first;
+        task.end_key = tile_keys(a, task.tile).end;
         task.first_slot = own_warp() * FETCH_SLOTS;
         task.end_slot = task.first_slot + FETCH_SLOTS;
         if (task.tile.n_rows * task.group <= FLASH_QUERIES / 2) { /* Idle warps do it all. */
@@ -95,7 +119,7 @@ template <int DIM> struct flash {
     }
 
     /* The page that this warp's share of BLOCK lies in, or else one that the tile sees. */
-    DEVICE_FN int look_up(const struct flash_args &a, const struct task &task, int block)
+    DEVICE_FN int look_up(const struct attend_args &a, const struct task &task, int block)
     {
         int position =
             max(min(block * FLASH_KEYS + task.first_slot, task.end_key - 1), task.first_key);
@@ -103,8 +127,8 @@ template <int DIM> struct flash {
         return cache_page(&a.cache, a.pages, task.tile.tables, position);
     }
 
-    DEVICE_FN void fetch(char *ring, const struct flash_args &a, const struct task &task, int block,
-                         int page)
+    DEVICE_FN void fetch(char *ring, const struct attend_args &a, const struct task &task,
+                         int block, int page)
     {
         char *stage = ring + block % STAGES * STAGE;
         int head_dim = a.cache.head_dim;
@@ -125,20 +149,20 @@ template <int DIM> struct flash {
     }
 
     /* Rounds the warp's 16 queries to f16. */
-    DEVICE_FN void load_queries(char *lines, const struct flash_args &a, const struct task &task)
+    DEVICE_FN void load_queries(char *lines, const struct attend_args &a, const struct task &task)
     {
         const int across = DIM / 4;
 
 #pragma unroll 16
         for (int i = own_lane(); i < 16 * across; i += WARP) {
-            int query = own_warp() * 16 + i / across;
-            int token = query / task.group, head = task.kv_head * task.group + query % task.group;
+            int index = own_warp() * 16 + i / across;
+            struct tile_query query = tile_find_query(a, task.tile, task.kv_head, index);
             int dim = i % across * 4;
             float4 q = make_float4(0.0F, 0.0F, 0.0F, 0.0F);
 
-            if (token < task.tile.n_rows && dim < a.cache.head_dim)
-                q = *(const float4 *)(matrix_row(a.in, task.tile.first_row + token) +
-                                      head * a.cache.head_dim + dim);
+            if (index < task.tile.n_rows * task.group && dim < a.cache.head_dim)
+                q = *(const float4 *)(matrix_row(a.in, query.row) + query.head * a.cache.head_dim +
+                                      dim);
             *(uint2 *)(lines + i / across * KEY_LINE + 2 * dim) =
                 make_uint2(pack_f16(q.x, q.y), pack_f16(q.z, q.w));
         }
@@ -223,7 +247,7 @@ template <int DIM> struct flash {
     }
 
     DEVICE_FN void attend_block(struct result *result, const char *queries, const char *stage,
-                                int block, const int positions[2], const struct flash_args &a)
+                                int block, const int positions[2], const struct attend_args &a)
     {
         float scores[FLASH_KEYS / 8][4] = {};
         float scale = a.scores.scale;
@@ -263,14 +287,12 @@ template <int DIM> struct flash {
         clear(segment);
     }
 
-    DEVICE_FN void write(const struct flash_args &a, const struct task &task,
+    DEVICE_FN void write(const struct attend_args &a, const struct task &task,
                          const struct result &result, int q, int query)
     {
-        int token = query / task.group, head = task.kv_head * task.group + query % task.group;
-        size_t at =
-            (size_t)(task.tile.first_partial + token * task.tile.partial_step) * a.n_heads + head;
+        size_t at = tile_partial(a, task.tile, tile_find_query(a, task.tile, task.kv_head, query));
 
-        if (token >= task.tile.n_rows)
+        if (query >= task.tile.n_rows * task.group)
             return;
         if (threadIdx.x % 4 == 0 && blockIdx.y == 0)
             a.softmaxes[at] = result.softmax[q];
@@ -284,15 +306,16 @@ template <int DIM> struct flash {
         }
     }
 
-    DEVICE_FN void run(const struct flash_args &a)
+    DEVICE_FN void run(const struct attend_args &a)
     {
         if ((int)blockIdx.x >= a.counts->n_tiles * a.cache.n_kv_heads)
             return kernel_begin();
 
         struct task task = find_task(a);
         int first_query = own_warp() * 16, query = first_query + own_lane() / 4;
-        int positions[2] = {task.tile.position + query / task.group,
-                            task.tile.position + (query + 8) / task.group};
+        int positions[2] = {
+            a.rows[tile_find_query(a, task.tile, task.kv_head, query).row].position,
+            a.rows[tile_find_query(a, task.tile, task.kv_head, query + 8).row].position};
         int first_block = task.first_key / FLASH_KEYS;
         int end_block = ceil_div(task.end_key, FLASH_KEYS);
         bool has_queries = first_query < task.tile.n_rows * task.group;
@@ -320,76 +343,31 @@ template <int DIM> struct flash {
             if (!has_queries)
                 continue;
             attend_block(&segment, queries, ring + block % STAGES * STAGE, block, positions, a);
-            if (block + 1 == end_block || (block + 1) % (FLASH_SEGMENT / FLASH_KEYS) == 0)
+            if (block + 1 == end_block || (block + 1) % (SEGMENT_KEYS / FLASH_KEYS) == 0)
                 end_segment(&running, &segment);
         }
         write(a, task, running, 0, query);
         write(a, task, running, 1, query + 8);
+        tile_finish<fold_partials>(a, task.tile, task.kv_head);
     }
 };
 
-KERNEL(FLASH_THREADS, 3) flash_64(const struct flash_args a)
+KERNEL(FLASH_THREADS, 3) flash_64(const struct attend_args a)
 {
     flash<64>::run(a);
 }
 
-KERNEL(FLASH_THREADS, 2) flash_128(const struct flash_args a)
+KERNEL(FLASH_THREADS, 2) flash_128(const struct attend_args a)
 {
     flash<128>::run(a);
 }
 
-KERNEL(FLASH_THREADS, 2) flash_256(const struct flash_args a)
+KERNEL(FLASH_THREADS, 2) flash_256(const struct attend_args a)
 {
     flash<256>::run(a);
 }
 
-/* Four outputs of a row: its partial results folded, over the total. */
-DEVICE_FN float4 fold_partials(const struct flash_args &a, int first, int n_partials, int column)
+KERNEL(ROW_THREADS, 1) flash_finish(const struct attend_args a)
 {
-    int head = column / a.cache.head_dim;
-    struct softmax running = {-INFINITY, 0.0F};
-    float4 sum = make_float4(0.0F, 0.0F, 0.0F, 0.0F);
-
-#pragma unroll 4
-    for (int i = 0; i < n_partials; i++) {
-        size_t heads = (size_t)(first + i) * a.n_heads;
-        float4 part = *(const float4 *)(a.sums + heads * a.cache.head_dim + column);
-        float kept, added;
-
-        softmax_fold(&kept, &added, &running, a.softmaxes[heads + head]);
-        sum = make_float4(exact_chunk_fold(sum.x, kept, part.x, added),
-                          exact_chunk_fold(sum.y, kept, part.y, added),
-                          exact_chunk_fold(sum.z, kept, part.z, added),
-                          exact_chunk_fold(sum.w, kept, part.w, added));
-    }
-
-    if (a.scores.sinks)
-        running.total += approximate_exp2(a.scores.sinks[head] * EXACT_LOG2E - running.maximum);
-
-    float inverse = 1.0F / running.total;
-
-    return make_float4(sum.x * inverse, sum.y * inverse, sum.z * inverse, sum.w * inverse);
-}
-
-KERNEL(ROW_THREADS, 1) flash_finish(const struct flash_args a)
-{
-    int column = own_column();
-    float4 y = make_float4(0.0F, 0.0F, 0.0F, 0.0F);
-
-    if ((int)blockIdx.x >= a.counts->n_rows)
-        return kernel_begin();
-
-    int first = a.rows[blockIdx.x].first_partial, n_partials = a.rows[blockIdx.x].n_partials;
-
-    kernel_begin();
-    if (column < a.out.width)
-        y = fold_partials(a, first, n_partials, column);
-    if (column < a.out.width && a.gated) {
-        int gates = (a.n_heads + 2 * a.cache.n_kv_heads) * a.cache.head_dim;
-        float4 gate = *(const float4 *)(matrix_row(a.in, blockIdx.x) + gates + column);
-
-        y = make_float4(y.x * exact_sigmoid(gate.x), y.y * exact_sigmoid(gate.y),
-                        y.z * exact_sigmoid(gate.z), y.w * exact_sigmoid(gate.w));
-    }
-    matrix_put4(a.out, blockIdx.x, column, y);
+    tile_finish_rows<fold_partials>(a);
 }

@@ -2,6 +2,7 @@
 #ifndef ALIGN_KERNELS_CUDA_LIST_H
 #define ALIGN_KERNELS_CUDA_LIST_H
 
+#include "kernels/cuda/attend_args.h"
 #include "kernels/cuda/block_args.h"
 #include "kernels/cuda/exact_args.h"
 #include "kernels/cuda/product_args.h"
@@ -13,9 +14,6 @@
     X(norm_runs, norm_args)                                                                        \
     X(mix, mix_args)                                                                               \
     X(store, store_args)                                                                           \
-    X(attend, attend_args)                                                                         \
-    X(attend_fold, attend_args)                                                                    \
-    X(attend_reference, attend_args)                                                               \
     X(activate, activate_args)                                                                     \
     X(convolve, convolve_args)                                                                     \
     X(recur, recur_args)                                                                           \
@@ -23,6 +21,7 @@
     X(pick, pick_args)
 
 #define ALL_KERNELS(X)                                                                             \
-    EXACT_KERNELS(X) EXPERT_KERNELS(X) PRODUCT_KERNELS(X) TENSOR_KERNELS(X) BLOCK_KERNELS(X)
+    EXACT_KERNELS(X)                                                                               \
+    ATTEND_KERNELS(X) EXPERT_KERNELS(X) PRODUCT_KERNELS(X) TENSOR_KERNELS(X) BLOCK_KERNELS(X)
 
 #endif

@@ -12,6 +12,7 @@ cuda_kernel_sources += kernels/cuda/product.cu
 cuda_kernel_sources += kernels/cuda/block_attend.cu
 
 cuda_kernel_headers = kernels/cuda/args.h kernels/cuda/device.h kernels/cuda/exact_args.h
+cuda_kernel_headers += kernels/cuda/attend_args.h kernels/cuda/tile.h
 cuda_kernel_headers += kernels/cuda/list.h kernels/cuda/ptx.h kernels/cuda/tensor_args.h
 cuda_kernel_headers += kernels/cuda/block.h kernels/cuda/block_args.h
 cuda_kernel_headers += kernels/cuda/attend.h kernels/cuda/rows.h kernels/cuda/select.h

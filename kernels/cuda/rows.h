@@ -15,6 +15,24 @@ DEVICE_FN int own_warp()
     return (int)threadIdx.x / WARP;
 }
 
+DEVICE_FN int count_warps()
+{
+    return (int)blockDim.x / WARP;
+}
+
+/* Counts N of the TOTAL things that the blocks of a kernel write. The caller who completes them
+ * gets true, and leaves *COUNTER at 0 for the next kernel. With a barrier before this call and one
+ * after it, that caller's whole block can read what the others wrote. */
+DEVICE_FN bool arrive(int32_t *counter, int n, int total)
+{
+    __threadfence();
+    if (atomicAdd(counter, n) + n < total)
+        return false;
+    *counter = 0;
+    __threadfence();
+    return true;
+}
+
 /* The first of this thread's four columns under columns_launch. It may lie past the pitch. */
 DEVICE_FN int own_column()
 {

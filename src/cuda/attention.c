@@ -1,12 +1,14 @@
 #include "cuda/attention.h"
 
+#include <limits.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "cuda/gpu_matrix.h"
 
 enum {
-    MAX_SPARE_PARTIALS = 4096 /* beyond one a row, for splitting long contexts */
+    MAX_SPARE_PARTIALS = 8192 /* beyond one a row, for long contexts and shared prefixes */
 };
 
 bool attention_flashes(const struct attention *attention, const struct op_attention *op)
@@ -17,44 +19,59 @@ bool attention_flashes(const struct attention *attention, const struct op_attent
            cache->head_dim <= FLASH_MAX_DIM && op->n_heads / cache->n_kv_heads <= FLASH_QUERIES;
 }
 
-/* All layers share a step's tiles, which must have few enough rows and enough keys for each. */
-static void add_flash_layer(struct attention *attention, const struct op_attention *op,
-                            const struct gpu *gpu)
+bool attention_has_tiles(const struct attention *attention, const struct op_attention *op)
+{
+    return attention_flashes(attention, op) ||
+           (!attention->is_reference && !attention->caches[op->cache].has_steps);
+}
+
+/* All layers share a step's tiles, which must have enough keys for each. */
+static void add_layer(struct attention *attention, const struct op_attention *op,
+                      const struct gpu *gpu)
 {
     const struct cache *cache = &attention->caches[op->cache];
     struct tiling *tiling = &attention->tiling;
-    int tile_rows = FLASH_QUERIES / (op->n_heads / cache->n_kv_heads);
     size_t n_heads = (size_t)tiling->max_partials * op->n_heads;
 
-    if (tiling->tile_rows == 0 || cache->window == 0)
+    if (tiling->n_parallel == 0 || cache->window == 0)
         tiling->window = cache->window;
-    if (tiling->tile_rows == 0 || tile_rows < tiling->tile_rows)
-        tiling->tile_rows = tile_rows;
     tiling->n_parallel =
         (int)size_max(tiling->n_parallel, ceil_div(2 * gpu->n_multiprocessors, cache->n_kv_heads));
+    attention->max_kv_heads = (int)size_max(attention->max_kv_heads, cache->n_kv_heads);
     attention->n_softmaxes = size_max(attention->n_softmaxes, n_heads);
     attention->partials_bytes =
         size_max(attention->partials_bytes, n_heads * cache->head_dim * sizeof(float));
 }
 
-static void add_exact_layer(struct attention *attention, const struct op_attention *op,
-                            const struct backend_limits *limits)
+/* A tile must fit one block on tensor cores. On CUDA cores it may take several. */
+static int count_tile_rows(const struct attention *attention, const struct plan *plan)
 {
-    struct attend_args args = {.cache = attention->caches[op->cache],
-                               .n_heads = op->n_heads,
-                               .max_positions = limits->max_positions};
+    int flash_rows = INT_MAX;
+    int exact_rows = 0;
 
-    attention->partials_bytes = size_max(attention->partials_bytes, attend_partials_bytes(&args));
+    for (const struct op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
+        if (op->kind != OP_ATTEND || !attention_has_tiles(attention, &op->attention))
+            continue;
+
+        int group = op->attention.n_heads / attention->caches[op->attention.cache].n_kv_heads;
+
+        if (attention_flashes(attention, &op->attention))
+            flash_rows = MIN(flash_rows, FLASH_QUERIES / group);
+        else
+            exact_rows = MAX(exact_rows, MAX(ATTEND_QUERIES / group, 2));
+    }
+    return flash_rows < INT_MAX ? flash_rows : exact_rows;
 }
 
 void attention_lay_out(struct attention *attention, const struct plan *plan,
                        const struct backend_options *options, const struct backend_limits *limits,
                        const struct gpu *gpu)
 {
-    size_t n_spare = (size_t)limits->max_rows * ((limits->max_positions - 1) / FLASH_SEGMENT);
+    size_t n_spare = (size_t)limits->max_rows * ((limits->max_positions - 1) / SEGMENT_KEYS);
 
     attention->may_flash = options->numerics == NUMERICS_TENSOR && options->kv_dtype == DTYPE_F16 &&
                            !options->reference_attention;
+    attention->is_reference = options->reference_attention;
     attention->tiling.max_partials = limits->max_rows + (int)size_min(n_spare, MAX_SPARE_PARTIALS);
     attention->n_caches = plan->n_caches;
     attention->caches = xcalloc(plan->n_caches, sizeof *attention->caches);
@@ -75,18 +92,16 @@ void attention_lay_out(struct attention *attention, const struct plan *plan,
             size_max(attention->rotation_pitch,
                      (size_t)limits->max_rows * (plan->rotations[i].n_rotary / 2));
     attention->n_rotations = attention->rotation_pitch * plan->n_rotations;
-    for (const struct op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
-        if (op->kind == OP_ATTEND && attention_flashes(attention, &op->attention))
-            add_flash_layer(attention, &op->attention, gpu);
-        else if (op->kind == OP_ATTEND)
-            add_exact_layer(attention, &op->attention, limits);
-    }
+    attention->tiling.tile_rows = count_tile_rows(attention, plan);
+    for (const struct op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
+        if (op->kind == OP_ATTEND && attention_has_tiles(attention, &op->attention))
+            add_layer(attention, &op->attention, gpu);
 }
 
 void attention_release(struct attention *attention)
 {
     free(attention->caches);
-    free(attention->tiling.tiles);
+    tiling_release(&attention->tiling);
 }
 
 /* 0 for a cache of the other pool. */

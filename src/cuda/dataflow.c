@@ -55,7 +55,7 @@ static bool writes_any_format(const struct program *program, const struct op *op
 {
     return op->kind == OP_ACTIVATE ||
            (op->kind == OP_NORM && program_norms_whole_rows(program, op)) ||
-           (op->kind == OP_ATTEND && attention_flashes(&program->attention, &op->attention));
+           (op->kind == OP_ATTEND && attention_has_tiles(&program->attention, &op->attention));
 }
 
 /* Whether nothing but product INDEX, and those that share its operand, reads what the operation

@@ -5,13 +5,6 @@ static struct cache layer_cache(const struct call *call)
     return call->program->attention.caches[call->op->attention.cache];
 }
 
-static struct attend_scores layer_scores(const struct call *call)
-{
-    const struct op_attention *op = &call->op->attention;
-
-    return (struct attend_scores){call_vector(call, op->sinks), op->scale, op->cap};
-}
-
 int launch_store(const struct call *call)
 {
     const struct op_attention *op = &call->op->attention;
@@ -37,62 +30,62 @@ int launch_store(const struct call *call)
     return call_run(call, KERNEL_store, store_launch(&args, call->bound), &args);
 }
 
-static int launch_flash(const struct call *call)
+static int launch_flash(const struct call *call, struct attend_args *args)
 {
     static const enum kernel kernels[] = {KERNEL_flash_64, KERNEL_flash_128, KERNEL_flash_256};
-    const struct op_attention *op = &call->op->attention;
-    struct flash_args args = {
-        .out = call->out,
-        .in = call->in,
-        .cache = layer_cache(call),
-        .sums = call->program->attention.partials,
-        .softmaxes = call->program->attention.softmaxes,
-        .counts = call->step->counts,
-        .tiles = call->step->tiles,
-        .rows = call->step->rows,
-        .pages = call->step->pages,
-        .scores = layer_scores(call),
-        .scale_over_cap = op->cap > 0 ? op->scale / op->cap : 0,
-        .n_heads = op->n_heads,
-        .gated = op->gated,
-    };
-    int size = (args.cache.head_dim > 64) + (args.cache.head_dim > 128);
-    struct launch launch =
-        flash_launch(64 << size, args.cache.n_kv_heads, call->step->bounds.n_tiles);
+    int size = (args->cache.head_dim > 64) + (args->cache.head_dim > 128);
 
-    if (call_run(call, kernels[size], launch, &args) < 0)
-        return -1;
-    return call_run(call, KERNEL_flash_finish, columns_launch(args.out.pitch, call->bound), &args);
+    return call_run(call, kernels[size],
+                    flash_launch(64 << size, args->cache.n_kv_heads, call->step->bounds.n_tiles),
+                    args);
+}
+
+static int launch_exact(const struct call *call, struct attend_args *args)
+{
+    struct step_bounds bounds = call->step->bounds;
+
+    return call_run(call, KERNEL_attend, attend_launch(args, bounds.n_tiles, bounds.tile_rows),
+                    args);
+}
+
+/* A block that ends the rows of a full tile is slower than a launch that spreads them out. */
+static bool tiles_finish_rows(struct step_bounds bounds)
+{
+    return bounds.n_rows <= 4 * bounds.n_tiles;
 }
 
 int launch_attend(const struct call *call)
 {
+    const struct attention *attention = &call->program->attention;
     const struct op_attention *op = &call->op->attention;
+    bool flashes = attention_flashes(attention, op);
     struct attend_args args = {
         .out = call->out,
         .in = call->in,
         .cache = layer_cache(call),
+        .sums = attention->partials,
+        .softmaxes = attention->softmaxes,
+        .arrivals = tiles_finish_rows(call->step->bounds) ? attention->arrivals : NULL,
+        .counts = call->step->counts,
+        .tiles = call->step->tiles,
+        .members = call->step->members,
         .rows = call->step->rows,
         .pages = call->step->pages,
-        .n_rows = call->n_rows,
-        .partials = call->program->attention.partials,
-        .scores = layer_scores(call),
+        .scores = {call_vector(call, op->sinks), op->scale, op->cap},
+        .scale_over_cap = op->cap > 0 ? op->scale / op->cap : 0,
         .n_heads = op->n_heads,
         .gated = op->gated,
-        .max_rows = call->bound,
-        .max_positions = call->program->limits.max_positions,
     };
 
-    if (attention_flashes(&call->program->attention, op))
-        return launch_flash(call);
-    if (args.cache.has_steps)
+    if (args.cache.has_steps && !flashes)
         return call_run(call, KERNEL_block_attend, block_attend_launch(&args, call->bound), &args);
     if (call->program->options.reference_attention)
         return call_run(call, KERNEL_attend_reference, attend_reference_launch(&args, call->bound),
                         &args);
-    if (call_run(call, KERNEL_attend, attend_launch(&args, call->bound), &args) < 0)
+    if ((flashes ? launch_flash : launch_exact)(call, &args) < 0)
         return -1;
-    if (!attend_is_split(&args))
+    if (args.arrivals)
         return 0;
-    return call_run(call, KERNEL_attend_fold, attend_fold_launch(&args, call->bound), &args);
+    return call_run(call, flashes ? KERNEL_flash_finish : KERNEL_attend_finish,
+                    columns_launch(args.out.pitch, call->bound), &args);
 }

@@ -18,6 +18,7 @@ libalign_a_SOURCES += src/cuda/packing.c src/cuda/packing.h
 libalign_a_SOURCES += src/cuda/product_choice.c src/cuda/product_choice.h
 libalign_a_SOURCES += src/cuda/program.c src/cuda/program.h
 libalign_a_SOURCES += src/cuda/step.c src/cuda/step.h
+libalign_a_SOURCES += src/cuda/tiling.c src/cuda/tiling.h
 libalign_a_SOURCES += src/cuda/transfer.c src/cuda/transfer.h
 libalign_a_SOURCES += src/cuda/upload.c src/cuda/upload.h
 nodist_libalign_a_SOURCES = src/cuda/image.c

@@ -222,6 +222,8 @@ static int alloc_scratch(struct program *p, struct error *err)
     if (!(a->rotations = alloc_work(p, a->n_rotations, sizeof *a->rotations, err)) ||
         !(a->partials = alloc_work(p, a->partials_bytes, 1, err)) ||
         !(a->softmaxes = alloc_work(p, a->n_softmaxes, sizeof *a->softmaxes, err)) ||
+        !(a->arrivals = alloc_work(p, (size_t)p->limits.max_rows * a->max_kv_heads,
+                                   sizeof *a->arrivals, err)) ||
         !(p->pick_scratch = alloc_work(p, n_logits, sizeof *p->pick_scratch, err)) ||
         !(p->picked = alloc_work(p, n_picks, sizeof *p->picked, err)) ||
         !(p->tops = alloc_work(p, n_picks * p->limits.max_top, sizeof *p->tops, err)))

@@ -2,12 +2,12 @@
 #ifndef ALIGN_CUDA_STEP_H
 #define ALIGN_CUDA_STEP_H
 
-#include "kernels/cuda/tensor_args.h"
-#include "plan/batch.h"
+#include "cuda/tiling.h"
 
 /* The buckets of a step's counts. Steps with equal bounds make the same launches. */
 struct step_bounds {
     int n_rows, n_picks, n_tiles;
+    int tile_rows; /* no tile has more */
 };
 
 /* Where the parts lie. That depends only on the bounds and on the block's address. */
@@ -16,20 +16,11 @@ struct step_view {
     struct step_counts *counts;
     struct step_pick *picks;
     struct step_tile *tiles;
+    int32_t *members;
     struct step_span *spans;
     struct step_row *rows;
     struct step_adjustment *adjustments; /* masks and then page tables follow the last */
     int32_t *pages;                      /* the same address: step_tables skip what is before */
-};
-
-/* How attention on tensor cores divides a step, and that step's tiles. */
-struct tiling {
-    int tile_rows;    /* 0 where attention needs no tiles */
-    int window;       /* 0 if a layer on tensor cores has none */
-    int max_partials; /* at least a step's rows */
-    int n_parallel;   /* tiles that the card runs at once */
-    struct step_tile *tiles;
-    size_t n_tiles, capacity;
 };
 
 /* Divides BATCH into tiles, and returns its bounds. */

@@ -162,6 +162,17 @@ template <class T> T __reduce_max_sync(unsigned mask, T value)
     return standin::reduce<T, max<T>>(mask, value);
 }
 
+/* Blocks run one after another. */
+inline void __threadfence()
+{
+}
+
+template <class T> T __ldca(const T *address)
+{
+    standin::grid_count_read(sizeof(T));
+    return *address;
+}
+
 inline int __clz(int x)
 {
     return x ? __builtin_clz(x) : 32;

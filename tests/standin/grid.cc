@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -52,6 +53,7 @@ const void *argument;
 bool reversed, overlaps;
 unsigned n_warps, n_warps_passed, current;
 char *shared, *shared_end; /* ends where a guard page begins */
+size_t n_bytes_read;
 int barrier_line;
 bool at_barrier;
 
@@ -188,6 +190,7 @@ void grid_run(Kernel *launched, const Shape &shape, const void *launch_argument)
     }
     kernel = nullptr;
     memory_check_margins(launched->name);
+    trace(("read " + std::to_string(std::exchange(n_bytes_read, 0))).c_str());
 }
 
 void grid_describe(char *out, size_t size)
@@ -240,6 +243,11 @@ bool grid_is_shared(const void *address, size_t bytes)
     return address >= shared && static_cast<const char *>(address) + bytes <= shared_end;
 }
 
+void grid_count_read(size_t bytes)
+{
+    n_bytes_read += bytes;
+}
+
 void grid_copy_async(void *to, const void *from, bool wanted)
 {
     if (!grid_is_shared(to, COPY_BYTES) ||
@@ -247,6 +255,7 @@ void grid_copy_async(void *to, const void *from, bool wanted)
         violation("cp.async must copy from within an allocation to shared memory");
     if ((uintptr_t(to) | uintptr_t(from)) % COPY_BYTES != 0)
         violation("cp.async from %p to %p is misaligned", from, to);
+    grid_count_read(wanted ? COPY_BYTES : 0);
     memset(to, POISON, COPY_BYTES);
     threads[current].copies.push_back({to, wanted ? from : nullptr, threads[current].n_groups});
 }

@@ -62,6 +62,9 @@ void grid_await_earlier();
 char *grid_shared();
 bool grid_is_shared(const void *address, size_t bytes);
 
+/* Adds to what STANDIN_TRACE says that the kernel has read. */
+void grid_count_read(size_t bytes);
+
 /* Poisons 16 bytes at TO at once, and fills them only when their group is waited for. */
 void grid_copy_async(void *to, const void *from, bool wanted);
 void grid_commit_copies();

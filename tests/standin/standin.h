@@ -22,7 +22,8 @@
  *                          cuBLASLt sums in an order that no kernel of ours has
  *   STANDIN_FAIL=NAME[:N]  the Nth call (1) of the function NAME fails; after a wait, all do
  *   STANDIN_CORRUPT=NAME   the kernel NAME does nothing, as in a bad build
- *   STANDIN_TRACE=FILE     the name of each call and of each kernel that runs is appended */
+ *   STANDIN_TRACE=FILE     the name of each call and of each kernel that runs is appended;
+ *                          after a kernel, "read N" for the bytes of its cp.async and __ldca */
 #ifndef ALIGN_TESTS_STANDIN_STANDIN_H
 #define ALIGN_TESTS_STANDIN_STANDIN_H
 
