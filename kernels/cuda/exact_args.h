@@ -54,13 +54,18 @@ struct norm_args {
     int32_t first, length, n_runs;
 };
 
-/* Shared memory holds the row, the weights, and the mean and the factor. */
+/* For the weights, and for N rows with the mean and the factor of each. */
+SHARED_FN int norm_shared_bytes(const struct norm_args *a, int n)
+{
+    return (a->in.pitch + n * (a->in.pitch + 4)) * (int)sizeof(float);
+}
+
 static inline struct launch norm_launch(const struct norm_args *a, int n)
 {
     struct launch launch = columns_launch(a->in.pitch, n);
 
     launch.blocks[1] = 1;
-    launch.shared_bytes = (2 * a->in.pitch + 4) * (int)sizeof(float);
+    launch.shared_bytes = norm_shared_bytes(a, 1);
     return launch;
 }
 
@@ -123,12 +128,17 @@ enum {
     STORE_THREADS = STORE_WARPS * WARP
 };
 
+static inline int store_shared_bytes(const struct store_args *a, int n_warps)
+{
+    return n_warps * 2 * a->cache.head_pitch * (int)sizeof(float);
+}
+
 /* A warp takes a query head, or a key head and its value, into shared memory. */
 static inline struct launch store_launch(const struct store_args *a, int n)
 {
     struct launch launch = {{n, ceil_div(a->n_heads + a->n_stored, STORE_WARPS), 1},
                             STORE_THREADS,
-                            STORE_WARPS * 2 * a->cache.head_pitch * (int)sizeof(float)};
+                            store_shared_bytes(a, STORE_WARPS)};
 
     return launch;
 }

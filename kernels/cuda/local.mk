@@ -13,6 +13,8 @@ cuda_kernel_sources += kernels/cuda/block_attend.cu
 
 cuda_kernel_headers = kernels/cuda/args.h kernels/cuda/device.h kernels/cuda/exact_args.h
 cuda_kernel_headers += kernels/cuda/attend_args.h kernels/cuda/tile.h
+cuda_kernel_headers += kernels/cuda/activate.h kernels/cuda/norm.h kernels/cuda/store.h
+cuda_kernel_headers += kernels/cuda/epilogue.h kernels/cuda/epilogue_args.h
 cuda_kernel_headers += kernels/cuda/list.h kernels/cuda/ptx.h kernels/cuda/tensor_args.h
 cuda_kernel_headers += kernels/cuda/block.h kernels/cuda/block_args.h
 cuda_kernel_headers += kernels/cuda/attend.h kernels/cuda/rows.h kernels/cuda/select.h
@@ -38,16 +40,19 @@ kernels/cuda/kernels.fatbin: kernels/cuda/kernels.cu $(cuda_kernel_inputs)
 
 # No kernel may spill registers or keep an array in local memory, on any target.  The checked image
 # is the real one, so that a later `make` need not compile it again.
-EXTRA_DIST += kernels/cuda/check-ptx.awk
-CLEANFILES += kernels/cuda/checked.ptx
+EXTRA_DIST += kernels/cuda/check-ptx.awk kernels/cuda/check-registers.awk
+CLEANFILES += kernels/cuda/checked.ptx kernels/cuda/checked.cubin kernels/cuda/checked.log
 .PHONY: check-kernels
 if HAVE_CUDA
 check-kernels: kernels/cuda/kernels.cu
 	rm -f kernels/cuda/kernels.fatbin
 	$(MAKE) $(AM_MAKEFLAGS) kernels/cuda/kernels.fatbin NVCCFLAGS="$(NVCCFLAGS) --Werror=all-warnings \
 	  --ptxas-options=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error"
-	$(NVCC_COMPILE) -arch=sm_90 --ptx -o kernels/cuda/checked.ptx kernels/cuda/kernels.cu
+	$(NVCC_COMPILE) -arch=sm_86 --ptx -o kernels/cuda/checked.ptx kernels/cuda/kernels.cu
 	$(AWK) -f $(srcdir)/kernels/cuda/check-ptx.awk kernels/cuda/checked.ptx
+	$(NVCC_COMPILE) -arch=sm_86 --cubin --ptxas-options=--verbose -o kernels/cuda/checked.cubin \
+	  kernels/cuda/checked.ptx >kernels/cuda/checked.log 2>&1 || { cat kernels/cuda/checked.log; exit 1; }
+	$(AWK) -f $(srcdir)/kernels/cuda/check-registers.awk kernels/cuda/checked.ptx kernels/cuda/checked.log
 else
 check-kernels:
 	@echo 'SKIP: this build has no CUDA toolkit, so its kernels cannot be checked'

@@ -172,6 +172,13 @@ struct matmul_block {
     }
 };
 
+template <int FEW, int SOME, int MANY> DEVICE_FN int matmul_of_size(const struct product_args &a)
+{
+    if (a.size == PRODUCT_FEW)
+        return FEW;
+    return a.size == PRODUCT_SOME ? SOME : MANY;
+}
+
 template <class Few, class Some, class Many>
 DEVICE_FN void matmul_by_size(const struct product_args &a)
 {
@@ -182,6 +189,8 @@ DEVICE_FN void matmul_by_size(const struct product_args &a)
         Some::run(a);
     else
         Many::run(a);
+    product_end(a, matmul_of_size<Few::N_ROWS, Some::N_ROWS, Many::N_ROWS>(a),
+                matmul_of_size<Few::N_OUTPUTS, Some::N_OUTPUTS, Many::N_OUTPUTS>(a));
 }
 
 template <int FORMAT> DEVICE_FN void matmul_plain(const struct product_args &a)

@@ -218,6 +218,7 @@ struct product {
             end_block(sums, dots);
         if (warp < WARPS)
             write(a, sums, first_weight - part.first_weight + output, part.first_row + row, part);
+        product_end(a, ROWS, OUTPUTS);
     }
 };
 

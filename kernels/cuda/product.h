@@ -3,8 +3,8 @@
 #ifndef ALIGN_KERNELS_CUDA_PRODUCT_H
 #define ALIGN_KERNELS_CUDA_PRODUCT_H
 
+#include "kernels/cuda/epilogue.h"
 #include "kernels/cuda/product_args.h"
-#include "kernels/cuda/rows.h"
 
 /* A block takes rows from first_row on, up to its own size or to end_row. Output 0 has the weights
  * in row first_weight. */
@@ -20,6 +20,16 @@ DEVICE_FN struct product_part product_find_part(const struct product_args &a, in
     struct expert_tile tile = a.tiles[blockIdx.x];
 
     return {tile.first_row, tile.end_row, tile.expert * a.out.width};
+}
+
+/* The last statement of a kernel whose blocks take BLOCK_ROWS rows and BLOCK_OUTPUTS outputs. */
+DEVICE_FN void product_end(const struct product_args &a, int block_rows, int block_outputs)
+{
+    int row = (int)blockIdx.x * block_rows, output = (int)blockIdx.y * block_outputs;
+
+    if (a.epilogue.kind != EPILOGUE_NONE && row < *a.n_rows)
+        product_epilogue(a.epilogue, {row, min(row + block_rows, *a.n_rows)},
+                         {output, output + block_outputs});
 }
 
 enum {

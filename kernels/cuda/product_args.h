@@ -2,6 +2,7 @@
 #ifndef ALIGN_KERNELS_CUDA_PRODUCT_ARGS_H
 #define ALIGN_KERNELS_CUDA_PRODUCT_ARGS_H
 
+#include "kernels/cuda/epilogue_args.h"
 #include "kernels/cuda/expert_args.h"
 
 /* How to widen weights in FORMAT_PACKED. A code is moved to the top of 16 bits, and from there
@@ -29,6 +30,7 @@ struct product_args {
     const struct expert_tile *tiles;
     int32_t size; /* enum product_size; for matmul_* */
     int32_t accumulate;
+    struct epilogue epilogue; /* never with `tiles` */
 };
 
 /* By the rows that share the same weights. */

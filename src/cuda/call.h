@@ -30,7 +30,20 @@ static inline int call_run(const struct call *call, enum kernel kernel, struct l
     return gpu_launch(call->program->gpu, kernel, launch, args, call->err);
 }
 
+/* A function that launches an operation returns -1, or 0, or 1 if it has run the next one too. */
+
+/* In launch.c. */
+struct call call_of(const struct program *program, const struct step_view *step, int index,
+                    struct error *err);
+struct norm_args call_norm_args(const struct call *call);
+struct activate_args call_activate_args(const struct call *call);
+
+/* In launch_epilogue.c. Runs a product on a kernel of ours, with the next operation if it can. */
+int launch_with_epilogue(const struct call *call, enum kernel kernel, struct launch launch,
+                         struct product_args args);
+
 /* In launch_attention.c. */
+struct store_args call_store_args(const struct call *call);
 int launch_store(const struct call *call);
 int launch_attend(const struct call *call);
 

@@ -72,6 +72,18 @@ static bool can_be_fed(const struct program *program, int index)
            !plan_is_read_again(program->plan, ops[index].in, end);
 }
 
+/* Other blocks still read the product's input while an epilogue writes. A profile times each
+ * operation on its own. */
+static bool may_fuse(const struct program *program, const struct op *op)
+{
+    const struct op *next = op + 1;
+
+    return op->kind == OP_MATMUL && !program->options.profile && next->in == op->out &&
+           next->out != op->in &&
+           (next->kind == OP_STORE || next->kind == OP_ACTIVATE ||
+            (next->kind == OP_NORM && program_norms_whole_rows(program, next)));
+}
+
 void dataflow_decide(struct program *program)
 {
     const struct plan *plan = program->plan;
@@ -84,11 +96,26 @@ void dataflow_decide(struct program *program)
 
         decided->has_operand =
             is_product(op) && (decided->spreads || operand_format(program, op) != FORMAT_F32);
+        decided[-1].may_fuse = may_fuse(program, op - 1);
+        decided->operand = decided[-1].operand;
         if (!decided->has_operand || shares_operand(program, op))
             continue;
+        decided->operand = !decided->operand;
         decided[-1].feeds_product = can_be_fed(program, i);
         decided->fills_operand = !decided[-1].feeds_product;
     }
+}
+
+/* A block takes at least the smallest bucket's rows, and a unit is at least a column. */
+size_t dataflow_max_arrivals(const struct program *program)
+{
+    const struct plan *plan = program->plan;
+    size_t width = 0;
+
+    for (int i = 0; i < plan->n_ops; i++)
+        if (program->ops[i].may_fuse)
+            width = size_max(width, plan->buffers[plan->ops[i].out].width);
+    return width * (MAX_FUSED_ROWS / bucket_of(1));
 }
 
 int dataflow_bound(const struct program *program, int index, int n)
@@ -115,8 +142,8 @@ struct gpu_matrix dataflow_operand(const struct program *program, int index)
         gpu_matrix_shape(operand_format(program, op), program->plan->buffers[op->in].width,
                          dataflow_height(program, index));
 
-    if (program->operand)
-        gpu_matrix_place(&operand, program->operand);
+    if (program->operands[0])
+        gpu_matrix_place(&operand, program->operands[program->ops[index].operand]);
     return operand;
 }
 

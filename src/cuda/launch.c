@@ -14,10 +14,11 @@ static int launch_embed(const struct call *call)
     return call_run(call, KERNEL_embed, embed_launch(&args, call->bound), &args);
 }
 
-static int launch_norm(const struct call *call)
+struct norm_args call_norm_args(const struct call *call)
 {
     const struct op_norm *op = &call->op->norm;
-    struct norm_args args = {
+
+    return (struct norm_args){
         .out = call->out,
         .in = call->in,
         .weight = call_vector(call, op->weight),
@@ -29,6 +30,11 @@ static int launch_norm(const struct call *call)
         .length = call->program->plan->vectors[op->weight].n,
         .n_runs = op->n_runs,
     };
+}
+
+static int launch_norm(const struct call *call)
+{
+    struct norm_args args = call_norm_args(call);
 
     if (program_norms_whole_rows(call->program, call->op))
         return call_run(call, KERNEL_norm_rows, norm_launch(&args, call->bound), &args);
@@ -58,7 +64,7 @@ static int launch_mix(const struct call *call)
     return call_run(call, KERNEL_mix, mix_launch(&args, call->bound), &args);
 }
 
-static int launch_activate(const struct call *call)
+struct activate_args call_activate_args(const struct call *call)
 {
     static const enum gpu_function functions[] = {
         [FUNCTION_SILU] = GPU_SILU,
@@ -67,8 +73,14 @@ static int launch_activate(const struct call *call)
         [FUNCTION_CLAMPED] = GPU_CLAMPED,
     };
     const struct op_activate *op = &call->op->activate;
-    struct activate_args args = {call->out, call->in,  call->n_rows, functions[op->function],
-                                 op->gated, op->slope, op->limit};
+
+    return (struct activate_args){call->out, call->in,  call->n_rows, functions[op->function],
+                                  op->gated, op->slope, op->limit};
+}
+
+static int launch_activate(const struct call *call)
+{
+    struct activate_args args = call_activate_args(call);
 
     return call_run(call, KERNEL_activate, activate_launch(&args, call->bound), &args);
 }
@@ -164,8 +176,8 @@ static int (*const launchers[N_OP_KINDS])(const struct call *) = {
     [OP_EXPERTS] = launch_product,   [OP_COMBINE] = launch_combine,
 };
 
-static int launch_op(const struct program *program, const struct step_view *step, int index,
-                     struct error *err)
+struct call call_of(const struct program *program, const struct step_view *step, int index,
+                    struct error *err)
 {
     const struct op *op = &program->plan->ops[index];
     bool per_pick = program_is_per_pick(program, op);
@@ -187,7 +199,7 @@ static int launch_op(const struct program *program, const struct step_view *step
     if (op->out != PLAN_NONE)
         call.out = call.decided->feeds_product ? dataflow_operand(program, index + 1)
                                                : program->buffers[op->out];
-    return call.bound > 0 && launchers[op->kind] ? launchers[op->kind](&call) : 0;
+    return call;
 }
 
 /* Once for each rotation, and once if there is none. */
@@ -220,9 +232,14 @@ int launch_step(const struct program *program, const struct step_view *step, CUe
     if ((marks && DRIVER_CALL(err, cuEventRecord, marks[0], stream) < 0) ||
         launch_prepare(program, step, err) < 0)
         return -1;
-    for (int i = 0; i < program->plan->n_ops; i++)
-        if (launch_op(program, step, i, err) < 0 ||
-            (marks && DRIVER_CALL(err, cuEventRecord, marks[i + 1], stream) < 0))
+    for (int i = 0; i < program->plan->n_ops; i++) {
+        struct call call = call_of(program, step, i, err);
+        bool launches = call.bound > 0 && launchers[call.op->kind];
+        int n_fused = launches ? launchers[call.op->kind](&call) : 0;
+
+        if (n_fused < 0 || (marks && DRIVER_CALL(err, cuEventRecord, marks[i + 1], stream) < 0))
             return -1;
+        i += n_fused;
+    }
     return 0;
 }

@@ -5,7 +5,7 @@ static struct cache layer_cache(const struct call *call)
     return call->program->attention.caches[call->op->attention.cache];
 }
 
-int launch_store(const struct call *call)
+struct store_args call_store_args(const struct call *call)
 {
     const struct op_attention *op = &call->op->attention;
     struct store_args args = {
@@ -27,6 +27,13 @@ int launch_store(const struct call *call)
         args.rotations = attention_rotations(&call->program->attention, op->rotation);
         args.n_rotary = call->program->plan->rotations[op->rotation].n_rotary;
     }
+    return args;
+}
+
+int launch_store(const struct call *call)
+{
+    struct store_args args = call_store_args(call);
+
     return call_run(call, KERNEL_store, store_launch(&args, call->bound), &args);
 }
 

@@ -120,7 +120,27 @@ static int launch_by_size(const struct call *call, struct product_args args)
 
     if (args.tiles)
         launch.blocks[0] = tiling.max_tiles;
-    return call_run(call, kernel, launch, &args);
+    return launch_with_epilogue(call, kernel, launch, args);
+}
+
+/* cuBLASLt adds the bias last, so a bf16 product that accumulates does so on every kernel. */
+static int launch_chosen(const struct call *call, struct product_args args)
+{
+    const struct product_choice *choice = product_choice_for(call->decided->choices, call->bound);
+    struct add_bias_args bias = {args.out, args.bias, args.n_rows};
+    bool adds_bias_last =
+        args.bias && args.weights.format == FORMAT_BF16 && (args.accumulate || !choice->own);
+
+    if (choice->own && !adds_bias_last)
+        return launch_with_epilogue(
+            call, choice->own->kernel,
+            product_launch(&choice->own->shape, args.out.width, call->bound), args);
+    args.bias = NULL;
+    if (product_choice_run(choice, call->program->blas, args, call->bound, call->err) < 0)
+        return -1;
+    if (!adds_bias_last)
+        return 0;
+    return call_run(call, KERNEL_add_bias, columns_launch(args.out.pitch, call->bound), &bias);
 }
 
 int launch_product(const struct call *call)
@@ -139,7 +159,5 @@ int launch_product(const struct call *call)
 
     if (call->decided->fills_operand && fill_operand(call, args.in) < 0)
         return -1;
-    if (!call->decided->choices)
-        return launch_by_size(call, args);
-    return product_choices_run(call->decided->choices, program->blas, args, call->bound, call->err);
+    return call->decided->choices ? launch_chosen(call, args) : launch_by_size(call, args);
 }

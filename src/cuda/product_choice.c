@@ -1,14 +1,10 @@
 #include "cuda/product_choice.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "cuda/gpu_matrix.h"
-
-struct own_kernel {
-    enum kernel kernel;
-    struct product_shape shape;
-};
 
 #define OWN_KERNEL(unused, name, ...) {KERNEL_##name, {__VA_ARGS__}},
 
@@ -31,12 +27,13 @@ struct trial {
     struct gpu *gpu;
     const struct product_request *request;
     struct product_args product;
+    struct product_choice baseline;
     struct gpu_matrix expected;
     struct trial_words *words, *pinned_words;
 };
 
-static int run_choice(const struct product_choice *choice, const struct blas *blas,
-                      struct product_args product, int n_rows, struct error *err)
+int product_choice_run(const struct product_choice *choice, const struct blas *blas,
+                       struct product_args product, int n_rows, struct error *err)
 {
     if (choice->own)
         return gpu_launch(blas->gpu, choice->own->kernel,
@@ -51,23 +48,22 @@ static int run_choice(const struct product_choice *choice, const struct blas *bl
     return 0;
 }
 
-int product_choices_run(const struct product_choice *choices, const struct blas *blas,
-                        struct product_args product, int n_rows, struct error *err)
+const struct product_choice *product_choice_for(const struct product_choice *choices, int n_rows)
 {
-    struct add_bias_args bias = {product.out, NULL, product.n_rows};
-
     for (int bucket = bucket_of(1); bucket < n_rows; bucket = bucket_of(bucket + 1))
         choices++;
-    if (product.weights.format == FORMAT_BF16) { /* One order of additions for every kernel. */
-        bias.bias = product.bias;
-        product.bias = NULL;
+    return choices;
+}
+
+void product_choices_count(int *n_buckets, int *n_fallbacks, const struct product_choice *choices,
+                           int max_rows)
+{
+    const struct product_choice *last = product_choice_for(choices, max_rows);
+
+    for (; choices <= last; choices++) {
+        *n_buckets += 1;
+        *n_fallbacks += choices->is_fallback;
     }
-    if (run_choice(choices, blas, product, n_rows, err) < 0)
-        return -1;
-    if (!bias.bias)
-        return 0;
-    return gpu_launch(blas->gpu, KERNEL_add_bias, columns_launch(bias.out.pitch, n_rows), &bias,
-                      err);
 }
 
 static int trial_open(struct trial *trial, struct error *err)
@@ -119,7 +115,7 @@ static int probe(const struct gpu_matrix *out, struct trial *trial,
     if (gpu_upload(trial->gpu, trial->words, trial->pinned_words, sizeof *trial->words, err) < 0 ||
         gpu_matrix_fill_noise(out, trial->gpu, choice->n_rows, PROBE_PERIOD, 1, err) < 0)
         return -1;
-    return run_choice(choice, trial->blas, product, choice->n_rows, err);
+    return product_choice_run(choice, trial->blas, product, choice->n_rows, err);
 }
 
 /* Returns 1 if CHOICE gives the expected bits, else 0, or -1. */
@@ -212,7 +208,7 @@ static int time_choice(double *seconds, struct trial *trial, const struct produc
     /* The first run is not timed: the next are queued while it keeps the card busy. */
     for (int i = 0; i <= n_runs; i++) {
         product.weights = trial->request->weights[(i + 1) % trial->request->n_weights];
-        if (run_choice(choice, trial->blas, product, choice->n_rows, err) < 0 ||
+        if (product_choice_run(choice, trial->blas, product, choice->n_rows, err) < 0 ||
             (i == 0 && gpu_start_timer(trial->gpu, err) < 0))
             return -1;
     }
@@ -229,18 +225,27 @@ static bool is_timed(const struct trial *trial)
     return (size_t)weights->height * weights->pitch >= LEAST_TIMED_WEIGHTS;
 }
 
+static bool is_baseline(const struct trial *trial, const struct product_choice *choice)
+{
+    return !choice->own &&
+           memcmp(&choice->algorithm, &trial->baseline.algorithm, sizeof choice->algorithm) == 0;
+}
+
 /* Replaces *BEST, a choice for more rows, by the fastest that is admitted for N_ROWS. It competes
  * too: for few rows the library counts on splitting k, and has little else to offer. */
 static int choose(struct product_choice *best, struct trial *trial, int n_rows, struct error *err)
 {
     struct product_choice candidates[MAX_CANDIDATES];
     double least = INFINITY;
-    int n = list_own(candidates, trial, n_rows);
-    int n_library = list_library(candidates + n, trial, n_rows, err);
+    bool first_failed = false;
+    int n_own = list_own(candidates, trial, n_rows);
+    int n_library = list_library(candidates + n_own, trial, n_rows, err);
 
     if (n_library < 0)
         return -1;
-    n += n_library;
+
+    int n = n_own + n_library;
+
     if (!best->own && best->n_rows > n_rows)
         candidates[n++] = *best;
     for (int i = 0; i < n && (is_timed(trial) || least == INFINITY); i++) {
@@ -250,11 +255,13 @@ static int choose(struct product_choice *best, struct trial *trial, int n_rows, 
         if (admitted < 0 ||
             (admitted && is_timed(trial) && time_choice(&seconds, trial, &candidates[i], err) < 0))
             return -1;
+        first_failed |= i == n_own && !admitted;
         if (admitted && seconds < least) {
             least = seconds;
             *best = candidates[i];
         }
     }
+    best->is_fallback = first_failed && is_baseline(trial, best);
     return 0;
 }
 
@@ -267,6 +274,7 @@ static int choose_all(struct product_choice **out, struct trial *trial, struct e
 
     if (trial_open(trial, err) < 0 || find_baseline(&best, trial, err) < 0)
         return -1;
+    trial->baseline = best;
     if (!is_timed(trial))
         max_rows = trial->request->max_rows;
     for (int n_rows = 0; n_rows < max_rows; n++) {

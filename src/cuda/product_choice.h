@@ -14,10 +14,16 @@ enum {
     BASELINE_ROWS = 128
 };
 
+struct own_kernel {
+    enum kernel kernel;
+    struct product_shape shape;
+};
+
 struct product_choice {
     int n_rows;                     /* of one call; more rows take several */
     const struct own_kernel *own;   /* one of our kernels, or NULL for */
     cublasLtMatmulAlgo_t algorithm; /* this */
+    bool is_fallback; /* the library's first choice was turned down, and this is the baseline's */
 };
 
 /* Matrices of one shape and format that are applied in one way. */
@@ -33,8 +39,15 @@ struct product_request {
 int product_choices_new(struct product_choice **out, const struct blas *blas,
                         const struct product_request *request, struct error *err);
 
-/* Computes the product, with its bias, for a bucket of N_ROWS. */
-int product_choices_run(const struct product_choice *choices, const struct blas *blas,
-                        struct product_args product, int n_rows, struct error *err);
+/* The one of those CHOICES that is for a bucket of N_ROWS. */
+const struct product_choice *product_choice_for(const struct product_choice *choices, int n_rows);
+
+/* Adds the buckets up to that of MAX_ROWS to *N_BUCKETS, and their fallbacks to *N_FALLBACKS. */
+void product_choices_count(int *n_buckets, int *n_fallbacks, const struct product_choice *choices,
+                           int max_rows);
+
+/* Computes the product for a bucket of N_ROWS. cuBLASLt leaves out the bias and the epilogue. */
+int product_choice_run(const struct product_choice *choice, const struct blas *blas,
+                       struct product_args product, int n_rows, struct error *err);
 
 #endif

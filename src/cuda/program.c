@@ -154,6 +154,7 @@ static int choose_alike(struct program *program, int first, struct error *err)
             weights[request.n_weights++] = program->matrices[ops[i].matmul.matrix];
     if (product_choices_new(&choices, program->blas, &request, err) < 0)
         return -1;
+    product_choices_count(&program->n_choices, &program->n_fallbacks, choices, request.max_rows);
     program->ops[first].owns_choices = true;
     for (int i = first; i < program->plan->n_ops; i++)
         if (are_alike(program, first, i))
@@ -193,8 +194,12 @@ static int alloc_buffers(struct program *program, struct error *err)
             operand_bytes = size_max(operand_bytes, gpu_matrix_bytes(&operand));
         }
     }
-    program->operand = alloc_work(program, operand_bytes, 1, err);
-    return program->operand ? 0 : -1;
+    for (size_t i = 0; i < ARRAY_SIZE(program->operands); i++)
+        if (!(program->operands[i] = alloc_work(program, operand_bytes, 1, err)))
+            return -1;
+    program->arrivals =
+        alloc_work(program, dataflow_max_arrivals(program), sizeof *program->arrivals, err);
+    return program->arrivals ? 0 : -1;
 }
 
 /* A tile has at least EXPERT_ROW_STEP rows, so there are no more tiles than runs of those. */

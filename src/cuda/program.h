@@ -19,6 +19,8 @@ struct program_op {
     /* Of a product. On tensor cores, and for experts that read tokens, `in` is first copied to the
      * operand, unless the operation before has left it there. */
     bool has_operand, fills_operand, spreads;
+    int operand;                          /* which of the two */
+    bool may_fuse;                        /* the next operation can be its epilogue */
     const struct product_choice *choices; /* NULL where the count of rows alone picks the kernel */
     bool owns_choices;
 };
@@ -36,13 +38,15 @@ struct program {
     const float **vectors;
     struct program_op *ops;
 
-    void *operand;
+    void *operands[2]; /* in turn, since an epilogue writes one while its product reads the other */
+    int32_t *arrivals; /* as struct epilogue */
     int32_t *places, *n_grouped; /* as struct group_args */
     struct expert_tile *expert_tiles;
     float *pick_scratch;
     struct step_result *picked;
     struct step_token *tops;
     size_t work_bytes;
+    int n_choices, n_fallbacks; /* over the shapes of weights and their buckets */
 
     struct attention attention;
     float *states; /* [slot][layer][the convolution's inputs, then the recurrence's state] */
