@@ -1,1 +1,3 @@
-# More tests, fixtures and pages: gpuspeed.
+# What a step costs a GPU, whether the kernels fit one, and the rates of a job.
+BATS_TESTS += tests/cuda-work.bats tests/throughput.bats
+UNIT_TESTS += tests/unit/cuda_fit

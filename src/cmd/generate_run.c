@@ -162,6 +162,7 @@ static int begin(struct generate_run *run, struct error *err)
     run->reorder = reorder_new(
         &(struct reorder_options){run->writer, &run->receipt, options->bare ? NULL : partial,
                                   options->stream ? live_text_finish : NULL, &run->live});
+    run->loaded = clock_seconds();
     run->advice = (struct advice){warn, run};
     progress_start(&run->progress, partial || !isatty(STDOUT_FILENO));
     return 0;
@@ -172,6 +173,7 @@ static int finish(struct generate_run *run, const struct engine_stats *stats, st
     struct summary *summary = &run->summary;
 
     read_ahead_summarize(summary, run->input);
+    summary->throughput.run_s = clock_seconds() - run->loaded;
     summary->throughput.wall_s = clock_seconds() - run->start;
     summary->throughput.prompt_tokens = stats->prompt_tokens;
     summary->throughput.shared_prompt_tokens = stats->shared_prompt_tokens;

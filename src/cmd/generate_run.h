@@ -21,7 +21,7 @@
 /* Start one as `= {0}`. */
 struct generate_run {
     const struct opt_generate *options;
-    double start;
+    double start, loaded;
     struct runtime *runtime;
     struct job job;
     struct receipt receipt;

@@ -61,6 +61,11 @@ static int cuda_load(struct backend *backend, const struct plan *plan,
         if (transfer_open(&cuda->transfers[i], &cuda->program, err) < 0 ||
             handoff_open(&cuda->handoffs[i], &cuda->program, err) < 0)
             return -1;
+    if (cuda->program.n_fallbacks > 0)
+        snprintf(
+            backend->info.fallback, sizeof backend->info.fallback,
+            "cuBLASLt's baseline for %d of %d sizes of product; faster algorithms gave other bits",
+            cuda->program.n_fallbacks, cuda->program.n_choices);
     backend->info.free_rows = free_rows(&cuda->program.options);
     backend->info.window = plan_window(plan);
     backend->info.page_bytes = attention_page_bytes(&cuda->program.attention, false);

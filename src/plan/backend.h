@@ -64,6 +64,7 @@ struct backend_info {
     char kind[128];   /* without the ordinal: what a gate record holds for */
     char kernels[32];
     char numerics[160]; /* "exact-1", "block-1", or "tensor-1" with all that its bits depend on */
+    char fallback[112]; /* load: empty, or which slower kernels had to be used, and why */
     const char *attention;
     int n_threads;
     bool host_memory; /* weights and pages take the host's memory, pages only once they are used */

@@ -202,9 +202,13 @@ static void add_summary(struct summary *total, const struct summary *summary)
     total->throughput.generated_tokens += summary->throughput.generated_tokens;
     total->throughput.accepted_draft_tokens += summary->throughput.accepted_draft_tokens;
 
-    /* Shards run side by side. */
+    /* Shards run side by side. One without run_s leaves that of the whole unknown. */
     if (summary->throughput.wall_s > total->throughput.wall_s)
         total->throughput.wall_s = summary->throughput.wall_s;
+    if (total->throughput.run_s == 0 || summary->throughput.run_s == 0)
+        total->throughput.run_s = 0;
+    else if (summary->throughput.run_s > total->throughput.run_s)
+        total->throughput.run_s = summary->throughput.run_s;
 }
 
 static struct summary merge_summaries(const struct merge *merge)

@@ -14,6 +14,7 @@ enum key_kind {
     KEY_SHA256,          /* char[DIGEST_HEX_SIZE] */
     KEY_COUNT,           /* uint64_t */
     KEY_MEASURE,         /* double */
+    KEY_RUN_MEASURE,     /* the same, in a summary that has run_s */
     KEY_GATE,            /* enum gate_status */
     KEY_OBJECT,          /* const char *, JSON text */
     KEY_OPTIONAL_JSON,   /* the same, or NULL */
@@ -53,6 +54,7 @@ static const struct key receipt_keys[] = {
     SUBKEY(receipt, backend, kernels, KEY_STRING),
     SUBKEY(receipt, backend, attn, KEY_STRING),
     SUBKEY(receipt, backend, threads, KEY_COUNT),
+    SUBKEY(receipt, backend, fallback, KEY_OPTIONAL_STRING),
     SUBKEY(receipt, engine, mode, KEY_STRING),
     SUBKEY(receipt, engine, n_slots, KEY_COUNT),
     SUBKEY(receipt, engine, max_seq_len, KEY_COUNT),
@@ -81,6 +83,8 @@ static const struct key summary_keys[] = {
     SUBKEY(summary, throughput, generated_tokens, KEY_COUNT),
     SUBKEY(summary, throughput, accepted_draft_tokens, KEY_COUNT),
     SUBKEY(summary, throughput, tokens_per_s, KEY_MEASURE),
+    SUBKEY(summary, throughput, run_s, KEY_RUN_MEASURE),
+    SUBKEY(summary, throughput, run_tokens_per_s, KEY_RUN_MEASURE),
     {0},
 };
 
@@ -132,6 +136,10 @@ static void write_key(struct buffer *line, const struct key *key, const void *ro
         break;
     case KEY_MEASURE:
         json_member_double(line, key->name, *(const double *)field);
+        break;
+    case KEY_RUN_MEASURE:
+        if (((const struct summary *)row)->throughput.run_s > 0)
+            json_member_double(line, key->name, *(const double *)field);
         break;
     case KEY_GATE:
         json_member_string(line, key->name, gate_names[*(const enum gate_status *)field]);
@@ -202,6 +210,11 @@ static bool read_sha256(char out[DIGEST_HEX_SIZE], const struct json *value)
     return true;
 }
 
+static bool read_measure(double *out, const struct json *value)
+{
+    return json_to_double(out, value) && *out >= 0;
+}
+
 static bool read_gate(enum gate_status *out, const struct json *value)
 {
     for (enum gate_status status = 0; status < ARRAY_SIZE(gate_names); status++) {
@@ -228,7 +241,9 @@ static bool read_key(void *field, struct arena *strings, enum key_kind kind,
     case KEY_COUNT:
         return json_to_uint64(field, value);
     case KEY_MEASURE:
-        return json_to_double(field, value) && *(double *)field >= 0;
+        return read_measure(field, value);
+    case KEY_RUN_MEASURE:
+        return json_is_absent(value) || read_measure(field, value);
     case KEY_GATE:
         return read_gate(field, value);
     case KEY_OBJECT:

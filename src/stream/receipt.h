@@ -25,7 +25,7 @@ enum gate_status {
 /* "PENDING", "PASS" or "FAIL". */
 const char *gate_status_name(enum gate_status status);
 
-/* Strings are borrowed, and only `files`, `base` and `adapter` may be NULL. */
+/* Strings are borrowed, and only `files`, `base`, `adapter` and `fallback` may be NULL. */
 struct receipt {
     const char *version;
     const char *job;
@@ -42,6 +42,7 @@ struct receipt {
         const char *kernels;
         const char *attn;
         uint64_t threads;
+        const char *fallback;
     } backend;
     struct {
         const char *mode;
@@ -93,6 +94,7 @@ struct summary {
         uint64_t generated_tokens;
         uint64_t accepted_draft_tokens;
         double tokens_per_s;
+        double run_s, run_tokens_per_s; /* without loading; a run_s of 0 leaves both keys out */
     } throughput;
 };
 

@@ -51,14 +51,19 @@ int result_writer_put(struct result_writer *writer, const struct row *row, struc
     return result_writer_copy(writer, row, shard, err) < 0 ? -1 : output_flush(writer->output, err);
 }
 
+/* Rounds *SECONDS first, so that a merge of one stream repeats the rate. */
+static double round_rate(double *seconds, uint64_t n_tokens)
+{
+    *seconds = *seconds > 0 ? fmax(round(*seconds * 1e3), 1) / 1e3 : 0;
+    return *seconds > 0 ? round((double)n_tokens / *seconds * 1e2) / 1e2 : 0;
+}
+
 int result_writer_finish(struct result_writer *writer, struct summary *summary, struct error *err)
 {
-    /* The rate follows from the rounded time, so a merge of one stream repeats it. */
-    double wall_s = round(summary->throughput.wall_s * 1e3) / 1e3;
-    double n_tokens = (double)summary->throughput.generated_tokens;
+    uint64_t n_tokens = summary->throughput.generated_tokens;
 
-    summary->throughput.wall_s = wall_s;
-    summary->throughput.tokens_per_s = wall_s > 0 ? round(n_tokens / wall_s * 1e2) / 1e2 : 0;
+    summary->throughput.tokens_per_s = round_rate(&summary->throughput.wall_s, n_tokens);
+    summary->throughput.run_tokens_per_s = round_rate(&summary->throughput.run_s, n_tokens);
     summary->n_rows = writer->n_rows;
     summary->n_errors = writer->n_errors;
     summary->n_length = writer->n_length;

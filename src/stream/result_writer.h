@@ -25,7 +25,7 @@ int result_writer_put(struct result_writer *writer, const struct row *row, struc
                       struct error *err);
 
 /* Completes SUMMARY and writes it.  The caller has set n_prompts, prompts_sha256, n_reused and
- * the throughput; this sets the counts of rows, rows_sha256 and tokens_per_s, in a bare stream
+ * the throughput; this sets the counts of rows, rows_sha256 and the rates, in a bare stream
  * too.  A run that was cut short must not call it. */
 int result_writer_finish(struct result_writer *writer, struct summary *summary, struct error *err);
 
