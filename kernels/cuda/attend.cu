@@ -11,7 +11,7 @@ enum {
 #define UNSEEN_BITS 0x80000000U
 
 struct attend_block {
-    struct step_tile tile;
+    const struct step_tile *tile;
     struct attend_shared *shared;
     float *weights, *queries;
     int kv_head, n_queries;
@@ -21,13 +21,13 @@ DEVICE_FN struct attend_block attend_find_block(const struct attend_args &a)
 {
     struct attend_block b;
 
-    b.tile = a.tiles[blockIdx.x / a.cache.n_kv_heads];
+    b.tile = &a.tiles[blockIdx.x / a.cache.n_kv_heads];
     b.shared = (struct attend_shared *)dynamic_shared();
     b.weights = (float *)(b.shared + 1);
     b.queries = b.weights + a.block_queries * SEGMENT_KEYS;
     b.kv_head = (int)blockIdx.x % a.cache.n_kv_heads;
     b.n_queries =
-        min(b.tile.n_rows * (a.n_heads / a.cache.n_kv_heads) - (int)blockIdx.y * a.block_queries,
+        min(b.tile->n_rows * (a.n_heads / a.cache.n_kv_heads) - (int)blockIdx.y * a.block_queries,
             a.block_queries);
     return b;
 }
@@ -36,9 +36,9 @@ DEVICE_FN struct attend_block attend_find_block(const struct attend_args &a)
 DEVICE_FN void attend_begin_query(const struct attend_args &a, const struct attend_block &b, int q)
 {
     struct tile_query query =
-        tile_find_query(a, b.tile, b.kv_head, (int)blockIdx.y * a.block_queries + q);
+        tile_find_query(a, *b.tile, b.kv_head, (int)blockIdx.y * a.block_queries + q);
     const float *from = matrix_row(a.in, query.row) + query.head * a.cache.head_dim;
-    size_t partial = tile_partial(a, b.tile, query);
+    size_t partial = tile_partial(a, *b.tile, query);
 
     for (int d = own_lane(); d < a.cache.head_pitch; d += WARP) {
         bool inside = q < b.n_queries && d < a.cache.head_dim;
@@ -71,7 +71,7 @@ DEVICE_FN void attend_score(const struct attend_args &a, const struct attend_blo
     const char *key = (const char *)a.cache.pages + offset * format_bytes(FORMAT);
     float sums[MOST] = {};
 
-#pragma unroll(MOST > ATTEND_SUMMED ? 1 : 4)
+#pragma unroll(MOST > ATTEND_SUMMED ? 1 : 2)
     for (int d = 0; d < a.cache.head_pitch; d += RUN) {
         float k[RUN];
 
@@ -122,7 +122,7 @@ DEVICE_FN void attend_keep_softmax(const struct attend_block &b, int q, struct s
     struct attend_shared &s = *b.shared;
 
     s.added[q] = segment.total == 0.0F ? -1.0F : 1.0F;
-    if (b.tile.partial > 0) {
+    if (b.tile->partial > 0) {
         s.running[q] = segment;
     } else if (segment.total != 0.0F) {
         exact_chunk_weights(&s.kept[q], &s.added[q], &s.running[q].maximum, segment.maximum);
@@ -141,7 +141,7 @@ DEVICE_FN void attend_keep_sum(const struct attend_args &a, const struct attend_
 
     float *out = a.sums + s.partials[q] * a.cache.head_dim + d;
 
-    *out = b.tile.partial > 0 ? sum : exact_chunk_fold(*out, s.kept[q], sum, s.added[q]);
+    *out = b.tile->partial > 0 ? sum : exact_chunk_fold(*out, s.kept[q], sum, s.added[q]);
 }
 
 /* Outputs D and D + 1 of the N queries from FIRST on. */
@@ -182,12 +182,12 @@ DEVICE_FN void attend_segment(const struct attend_args &a, const struct attend_b
                               int segment)
 {
     constexpr int N = MOST > ATTEND_SUMMED ? ATTEND_SUMMED : 1;
-    struct key_range keys = attend_within(tile_keys(a, b.tile), segment);
+    struct key_range keys = attend_within(tile_keys(a, *b.tile), segment);
     int j = (int)threadIdx.x, n_pairs = a.cache.head_pitch / 2;
 
     if (j >= keys.first && j < keys.end)
         attend_score<FORMAT, MOST>(
-            a, b, attend_key_offset(a, b.tile.tables, b.kv_head, segment * SEGMENT_KEYS + j));
+            a, b, attend_key_offset(a, b.tile->tables, b.kv_head, segment * SEGMENT_KEYS + j));
     __syncthreads();
     for (int q = own_warp(); q < b.n_queries; q += count_warps()) {
         struct softmax softmax =
@@ -206,7 +206,7 @@ DEVICE_FN void attend_segment(const struct attend_args &a, const struct attend_b
 template <int FORMAT>
 DEVICE_FN void attend_segments(const struct attend_args &a, const struct attend_block &b)
 {
-    struct key_range keys = tile_keys(a, b.tile);
+    struct key_range keys = tile_keys(a, *b.tile);
 
     for (int q = own_warp(); q < padded(b.n_queries, ATTEND_QUERY_STEP); q += count_warps())
         attend_begin_query(a, b, q);
@@ -265,7 +265,7 @@ KERNEL(SEGMENT_KEYS, 2) attend(const struct attend_args a)
         attend_segments<FORMAT_F16>(a, b);
     else if (b.n_queries > 0)
         attend_segments<FORMAT_F32>(a, b);
-    tile_finish<attend_fold>(a, b.tile, b.kv_head);
+    tile_finish<attend_fold>(a, *b.tile, b.kv_head);
 }
 
 KERNEL(ROW_THREADS, 1) attend_finish(const struct attend_args a)
