@@ -40,6 +40,8 @@ int pipeline_survey(size_t *out, struct backend *backend, int n_cards, struct er
 static void add_loaded(struct backend_info *sum, const struct backend_info *card)
 {
     sum->free_rows = card->free_rows;
+    if (*card->fallback)
+        memcpy(sum->fallback, card->fallback, sizeof sum->fallback);
     sum->window = MAX(sum->window, card->window);
     sum->page_bytes += card->page_bytes;
     sum->window_page_bytes += card->window_page_bytes;
