@@ -82,7 +82,7 @@ launches() {
     align-generate "${options[@]}" >fast.jsonl 2>banner
     run -1 grep fallback fast.jsonl banner
     STANDIN_BLAS=descending align-generate "${options[@]}" >slow.jsonl 2>banner
-    assert_contains "$(head -n 1 slow.jsonl | jq -r .backend.fallback)" "cuBLASLt's baseline for 9 of 9 "
+    head -n 1 slow.jsonl | jq -r .backend.fallback | grep -E 'baseline for ([1-9][0-9]*) of \1 sizes'
     assert_contains "$(<banner)" "fallback=cuBLASLt's baseline"
     assert_equal "$(head -n 1 slow.jsonl | jq .job)" "$(head -n 1 fast.jsonl | jq .job)"
     align-merge slow.jsonl | cmp - slow.jsonl
