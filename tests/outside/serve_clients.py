@@ -53,7 +53,7 @@ def with_openai():
     rows = generate(prompts, {"seed": 7, "temperature": 1, "max_new_tokens": 20}, "--logprobs=0")
     check.assertEqual(
         [(c.message.content, [token.logprob for token in c.logprobs.content]) for c in choices],
-        [(row["text"], row["token_logprobs"]) for row in rows],
+        [(row["text"], row["logprobs"]) for row in rows],
     )
 
     parsed = chat.parse(**request("Judge."), response_format=Verdict).choices[0].message.parsed
@@ -74,22 +74,22 @@ def with_openai():
 
 
 def with_lm_eval():
-    import align_lm_eval  # noqa: F401
     import lm_eval
+    from align_lm_eval.model import AlignLM
     from lm_eval.tasks import TaskManager
 
-    def responses(model, arguments, **more):
+    def responses(model, arguments=None):
         samples = lm_eval.simple_evaluate(
             model,
             arguments,
             tasks=["stopped", "ending", "rolling"],
             task_manager=TaskManager(include_path="tasks", include_defaults=False),
             bootstrap_iters=0,
-            **more,
+            torch_random_seed=None,
         )["samples"]
         return {task: [sample["resps"] for sample in samples[task]] for task in samples}
 
-    ours = responses("align", f"pretrained={checkpoint},add_bos_token=False", device="cpu")
+    ours = responses(AlignLM(pretrained=checkpoint, add_bos_token=False, device="cpu"))
     served = responses(
         "local-completions", f"model=tiny,base_url={url}/v1/completions,num_concurrent=4"
     )
@@ -100,7 +100,7 @@ def with_lm_eval():
         pairs = [pair for choices in run["ending"] for (pair,) in choices]
         return pairs + [(text[0][0], False) for text in run["rolling"]]
 
-    check.assertEqual(len(scores(served)), 30)
+    check.assertEqual(len(scores(served)), 54)
     for (score, is_greedy), (right, is_right) in zip(scores(served), scores(ours), strict=True):
         check.assertAlmostEqual(score / right, 1, delta=1e-7)
         check.assertEqual(is_greedy, is_right)
