@@ -5,3 +5,4 @@ OUTSIDE_TESTS += tests/outside/calls.bats
 EXTRA_DIST += tests/outside/round_trip_calls.py
 FUZZERS += tests/fuzz/reply
 dist_man_MANS += man/align-output.7
+EXTRA_DIST += contrib/bench/constraints

@@ -1,6 +1,7 @@
 #include "grammar/grammar.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "grammar/pattern.h"
 #include "grammar/schema.h"
@@ -12,9 +13,12 @@ enum {
     N_BYTES = 256,
 };
 
+#define NO_ONE_STATE (UINT32_MAX - 1)
+
 /* What has been worked out for a state. It can always be worked out again. */
 struct cache {
-    uint32_t *after; /* [N_BYTES]: 1 more than the state after each byte, or 0 */
+    uint32_t *after;      /* [N_BYTES]: 1 more than the state after each byte, or 0 */
+    uint32_t after_plain; /* the same, after any plain character */
     uint32_t *mask;
     bool is_mask_empty;
 };
@@ -168,15 +172,72 @@ bool grammar_continues(const struct grammar *grammar, uint32_t state)
     return states_continues(&grammar->states, state);
 }
 
-/* MASK has a bit to spare, for the nodes at which no token ends. */
+/* The state after every run of bytes from RANGES, which end with a zeroed one. */
+static uint32_t after_all(struct grammar *grammar, uint32_t state, const struct range *ranges)
+{
+    if (ranges->last == 0 || state == GRAMMAR_DEAD)
+        return state;
+
+    struct position from = position_of(grammar, state);
+    uint32_t next = step(grammar, from, (uint8_t)ranges->first);
+
+    for (int32_t byte = ranges->first; byte <= ranges->last; byte++)
+        if (step(grammar, from, (uint8_t)byte) != next)
+            return NO_ONE_STATE;
+    return after_all(grammar, next, ranges + 1);
+}
+
+/* The state after every character that a plain token may have. */
+static uint32_t after_plain(struct grammar *grammar, uint32_t state)
+{
+    static const struct range characters[][5] = {
+        {{' ', '!'}},
+        {{'#', '['}},
+        {{']', 0x7f}},
+        {{0xc2, 0xdf}, {0x80, 0xbf}},
+        {{0xe0, 0xe0}, {0xa0, 0xbf}, {0x80, 0xbf}},
+        {{0xe1, 0xec}, {0x80, 0xbf}, {0x80, 0xbf}},
+        {{0xed, 0xed}, {0x80, 0x9f}, {0x80, 0xbf}},
+        {{0xee, 0xef}, {0x80, 0xbf}, {0x80, 0xbf}},
+        {{0xf0, 0xf0}, {0x90, 0xbf}, {0x80, 0xbf}, {0x80, 0xbf}},
+        {{0xf1, 0xf3}, {0x80, 0xbf}, {0x80, 0xbf}, {0x80, 0xbf}},
+        {{0xf4, 0xf4}, {0x80, 0x8f}, {0x80, 0xbf}, {0x80, 0xbf}},
+    };
+
+    if (cache_of(grammar, state)->after_plain == 0) {
+        uint32_t next = after_all(grammar, state, characters[0]);
+
+        for (size_t i = 1; i < ARRAY_SIZE(characters) && next != NO_ONE_STATE; i++)
+            if (after_all(grammar, state, characters[i]) != next)
+                next = NO_ONE_STATE;
+        grammar->caches[state].after_plain = next + 1;
+    }
+    return grammar->caches[state].after_plain - 1;
+}
+
+/* If its length alone says whether a plain token fits, sets their bits in MASK. Returns the tokens
+ * that are left to try. */
+static const struct trie *allow_plain(uint32_t *mask, struct grammar *grammar, uint32_t state,
+                                      const struct lexicon *lexicon)
+{
+    size_t n = 0;
+
+    for (; n < LEXICON_MAX_PLAIN && (state = after_plain(grammar, state)) != GRAMMAR_DEAD; n++)
+        if (state == NO_ONE_STATE)
+            return &lexicon->all;
+    memcpy(mask, lexicon->plain[n], lexicon_mask_words(lexicon) * sizeof *mask);
+    return &lexicon->others;
+}
+
 static void walk_lexicon(uint32_t *mask, struct grammar *grammar, uint32_t state,
                          const struct lexicon *lexicon)
 {
+    const struct trie *trie = allow_plain(mask, grammar, state, lexicon);
     struct position *path = xcalloc(lexicon->max_depth + 1, sizeof *path);
 
     path[0] = position_of(grammar, state);
-    for (size_t i = 0; i < lexicon->n_nodes;) {
-        struct lexicon_node node = lexicon->nodes[i];
+    for (size_t i = 0; i < trie->count;) {
+        struct lexicon_node node = trie->nodes[i];
         uint32_t next = step(grammar, path[node.depth], node.byte);
 
         if (next == GRAMMAR_DEAD) {
@@ -194,7 +255,7 @@ static void walk_lexicon(uint32_t *mask, struct grammar *grammar, uint32_t state
 const uint32_t *grammar_mask(struct grammar *grammar, uint32_t state, const struct lexicon *lexicon)
 {
     if (!cache_of(grammar, state)->mask) {
-        size_t n_words = (size_t)lexicon->n_tokens / 32 + 1;
+        size_t n_words = lexicon_mask_words(lexicon);
         uint32_t *mask = xcalloc(n_words, sizeof *mask);
         uint32_t any = 0;
 

@@ -14,13 +14,27 @@ struct lexicon_node {
     uint8_t byte;
 };
 
+struct trie {
+    struct lexicon_node *nodes;
+    size_t count;
+};
+
+enum {
+    LEXICON_MAX_PLAIN = 24
+};
+
 struct lexicon {
     int32_t n_tokens;
     struct buffer bytes;
     size_t *starts; /* [n_tokens + 1], in `bytes` */
 
-    struct lexicon_node *nodes;
-    size_t n_nodes, max_depth;
+    struct trie all;
+    size_t max_depth;
+
+    /* Most tokens are plain: a few whole characters that a JSON string need not escape. Inside a
+     * string only their length matters, so only the others have to be walked. */
+    uint32_t *plain[LEXICON_MAX_PLAIN + 1]; /* [n]: a mask of those with up to n characters */
+    struct trie others;
 };
 
 /* APPEND adds the bytes of a token to OUT. One that has none is in no mask. */
@@ -31,6 +45,12 @@ void lexicon_free(struct lexicon *lexicon);
 
 /* The highest id of a token that is TEXT, which is not empty; or -1. */
 int32_t lexicon_find(const struct lexicon *lexicon, const char *text, size_t length);
+
+/* Of a mask. It has a bit to spare, for the nodes at which no token ends. */
+static inline size_t lexicon_mask_words(const struct lexicon *lexicon)
+{
+    return (size_t)lexicon->n_tokens / 32 + 1;
+}
 
 static inline const char *lexicon_token(size_t *length, const struct lexicon *lexicon, int32_t id)
 {

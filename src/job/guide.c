@@ -66,6 +66,11 @@ static uint32_t read_answer(const struct checked_request *checked, uint32_t stat
     return grammar_read(checked->constraint->grammar, state, text, length);
 }
 
+static bool is_dead(struct place place)
+{
+    return place.thinking.phase == THINKING_ANSWER && place.grammar == GRAMMAR_DEAD;
+}
+
 /* A special token is not shown, so it may be part of a marker but not of the answer. */
 static struct place pass_before_answer(const struct checked_request *checked, struct place place,
                                        int32_t id)
@@ -74,7 +79,7 @@ static struct place pass_before_answer(const struct checked_request *checked, st
     const char *text = lexicon_token(&length, checked->spelling, id);
     bool is_special = tokenizer_is_special(checked->job->runtime->tokenizer, id);
 
-    for (size_t i = 0; i < length; i++) {
+    for (size_t i = 0; i < length && !is_dead(place); i++) {
         bool was_inside = place.thinking.phase == THINKING_INSIDE;
 
         place.thinking = thinking_step(&checked->markers, place.thinking, text[i]);
@@ -127,7 +132,20 @@ static int32_t forced_token(const struct checked_request *checked, const char *t
     return TOKEN_NONE;
 }
 
-/* One token may end the thinking and start the answer, so each is tried. */
+/* One token may end the thinking and start the answer, but only if it has the marker's last byte.
+ */
+static bool fits_before_answer(const struct checked_request *checked, struct place place,
+                               int32_t id)
+{
+    const char *close = checked->markers.close;
+    size_t length;
+    const char *text = lexicon_token(&length, checked->spelling, id);
+
+    if (place.thinking.phase == THINKING_INSIDE && !memchr(text, close[strlen(close) - 1], length))
+        return length > 0;
+    return length > 0 && !is_dead(pass_before_answer(checked, place, id));
+}
+
 static const uint32_t *mask_before_answer(const struct checked_request *checked, struct place place)
 {
     uint32_t *mask;
@@ -135,14 +153,8 @@ static const uint32_t *mask_before_answer(const struct checked_request *checked,
     place.n_spent = 0;
     if (constraint_find_mask(&mask, checked->constraint, &checked->markers, pack(place)))
         return mask;
-    for (int32_t id = 0; id < checked->spelling->n_tokens; id++) {
-        struct place next = pass_before_answer(checked, place, id);
-        size_t length;
-
-        lexicon_token(&length, checked->spelling, id);
-        if (length > 0 && (next.thinking.phase != THINKING_ANSWER || next.grammar != GRAMMAR_DEAD))
-            mask[id / 32] |= 1U << id % 32;
-    }
+    for (int32_t id = 0; id < checked->spelling->n_tokens; id++)
+        mask[id / 32] |= (uint32_t)fits_before_answer(checked, place, id) << id % 32;
     return mask;
 }
 

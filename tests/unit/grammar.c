@@ -161,8 +161,25 @@ TEST(what_cannot_be_done_is_refused_by_name)
     }
 }
 
-static const char *const tokens[] = {"",       "\"", "a", "ab",  "a",   "\"a\"", "\",", "\xc3",
-                                     "\xa9\"", "[",  "]", "\"]", "b\"", "abb",   " ",   "[\""};
+static const char *const tokens[] = {"a😀",
+                                     "aaaaaaaaaaaaaaaaaaaaaaaé",
+                                     "aaaaaaaaaaaaaaaaaaaaaaaaa",
+                                     "",
+                                     "\"",
+                                     "a",
+                                     "ab",
+                                     "a",
+                                     "\"a\"",
+                                     "\",",
+                                     "\xc3",
+                                     "\xa9\"",
+                                     "[",
+                                     "]",
+                                     "\"]",
+                                     "b\"",
+                                     "abb",
+                                     " ",
+                                     "[\""};
 
 static void append_token(struct buffer *out, const void *context, int32_t id)
 {
@@ -170,11 +187,10 @@ static void append_token(struct buffer *out, const void *context, int32_t id)
     buffer_append_string(out, tokens[id % ARRAY_SIZE(tokens)]);
 }
 
-TEST(a_mask_holds_exactly_the_tokens_that_fit)
+static void check_masks(const char *source)
 {
     struct error err;
-    struct grammar *grammar =
-        compile("{'type':'array','items':{'type':'string','maxLength':2}}", &err);
+    struct grammar *grammar = compile(source, &err);
     struct lexicon *lexicon = lexicon_new(64, append_token, NULL);
     uint32_t at = GRAMMAR_START;
     unsigned seed = 1;
@@ -197,6 +213,14 @@ TEST(a_mask_holds_exactly_the_tokens_that_fit)
     }
     lexicon_free(lexicon);
     grammar_free(grammar);
+}
+
+TEST(a_mask_holds_exactly_the_tokens_that_fit)
+{
+    check_masks("{'type':'array','items':{'type':'string','maxLength':2}}");
+    check_masks("{'type':'string','minLength':20,'maxLength':30}");
+    check_masks("[\\x00-\\U0010ffff][^😀]{0,25}");
+    check_masks("([^a]{3}a)*");
 }
 
 int main(void)
