@@ -3,7 +3,7 @@
 #include "tests/unit/unit.h"
 
 #include "cuda/cuda.h"
-#include "kernels/cuda/exact_args.h"
+#include "kernels/cuda/attend_args.h"
 #include "model/synthetic.h"
 #include "tests/standin/load.h"
 #include "tests/unit/scalar.h"
@@ -89,7 +89,7 @@ TEST(chunks_of_keys_fold_alike_in_one_block_and_across_blocks)
 
         trial.kv_dtype = i ? DTYPE_F32 : DTYPE_F16;
         trial.shape.window = windows[i];
-        trial.shape.n_heads = i ? 1 : ATTEND_HEADS + 1;
+        trial.shape.n_heads = i ? 1 : ATTEND_QUERY_STEP + 1;
         assert_agrees(trial, i == 0);
     }
 }
