@@ -8,6 +8,7 @@
 #include "cpu/fuse.h"
 #include "cpu/machine.h"
 #include "cpu/measure.h"
+#include "cpu/overlays.h"
 
 /* Left to the rest of the process and to the system: an eighth of what is free, and this at most.
  */
@@ -102,6 +103,7 @@ static void cpu_close(struct backend *backend)
 
     pool_close(machine->pool);
     weights_release(&machine->weights);
+    overlays_release(machine);
     region_close(&machine->pages[0].region);
     region_close(&machine->pages[1].region);
     region_close(&machine->states);
@@ -114,8 +116,16 @@ static void cpu_close(struct backend *backend)
 }
 
 static const struct backend_ops cpu_ops = {
-    cpu_load, cpu_free_bytes, cpu_reserve, cpu_submit,
-    cpu_wait, cpu_measure,    cpu_close,   cpu_reserve_window,
+    .load = cpu_load,
+    .free_bytes = cpu_free_bytes,
+    .reserve = cpu_reserve,
+    .reserve_window = cpu_reserve_window,
+    .submit = cpu_submit,
+    .wait = cpu_wait,
+    .measure = cpu_measure,
+    .close = cpu_close,
+    .attach = overlays_attach,
+    .detach = overlays_detach,
 };
 
 static void describe(struct backend_info *info, const struct machine *machine)

@@ -8,6 +8,7 @@ libalign_a_SOURCES += src/cpu/fuse.c src/cpu/fuse.h
 libalign_a_SOURCES += src/cpu/machine.h
 libalign_a_SOURCES += src/cpu/matmul.c
 libalign_a_SOURCES += src/cpu/measure.c src/cpu/measure.h
+libalign_a_SOURCES += src/cpu/overlays.c src/cpu/overlays.h
 libalign_a_SOURCES += src/cpu/pool.c src/cpu/pool.h
 libalign_a_SOURCES += src/cpu/product.c src/cpu/product.h
 libalign_a_SOURCES += src/cpu/ranks.c src/cpu/ranks.h

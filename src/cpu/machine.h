@@ -32,6 +32,7 @@ struct machine {
     struct backend_limits limits;
     bool *fused; /* [op], as cpu/fuse.h has it; one more, which is false, follows the last */
     struct weights weights;
+    struct attached *attached; /* a list of overlays */
     struct page_pool pages[2]; /* without a window, and with */
     struct cache *caches;      /* as in the plan */
     struct region states;      /* [slot], info.state_bytes each */

@@ -1,6 +1,7 @@
 /* The table of operations: the memory that they work in, and one step through them. */
 #include "base/clock.h"
 #include "cpu/machine.h"
+#include "cpu/overlays.h"
 
 static const struct operation {
     void (*run)(const struct machine *machine, const struct op *op);
@@ -18,6 +19,7 @@ static const struct operation {
     [OP_ROUTE] = {run_route, need_of_route},
     [OP_EXPERTS] = {run_matmul, need_of_matmul},
     [OP_COMBINE] = {run_combine, NULL},
+    [OP_ADAPT] = {run_adapt, NULL},
     [OP_GATHER] = {run_gather, NULL},
     [OP_PICK] = {run_pick, need_of_pick},
 };

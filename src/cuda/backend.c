@@ -10,6 +10,7 @@
 #include "cuda/graphs.h"
 #include "cuda/handoff.h"
 #include "cuda/launch.h"
+#include "cuda/overlays.h"
 #include "cuda/transfer.h"
 
 enum {
@@ -131,8 +132,10 @@ static int cuda_submit(struct backend *backend, const struct batch *batch, struc
     size_t turn = cuda->n_submitted++ % backend->info.max_in_flight;
     struct transfer *transfer = &cuda->transfers[turn];
     struct step_bounds bounds = step_divide(&program->attention.tiling, batch);
-    bool replays = !batch->no_graph && !transfer->marks && bounds.n_rows <= MAX_GRAPH_ROWS;
+    bool replays = !batch->no_graph && !transfer->marks && bounds.n_rows <= MAX_GRAPH_ROWS &&
+                   !overlay_next_run(&(struct overlay_run){0}, batch, false);
 
+    program->batch = batch;
     if (reserve_block(cuda, step_bytes(bounds, batch), err) < 0)
         return -1;
 
@@ -173,6 +176,19 @@ static void cuda_follow(struct backend *backend, const struct backend *before)
     ((struct cuda_backend *)backend)->before = (const struct cuda_backend *)before;
 }
 
+static int cuda_attach(struct backend *backend, const struct overlay *overlay, struct error *err)
+{
+    struct cuda_backend *cuda = enter(backend, err);
+
+    return cuda ? gpu_overlays_attach(&cuda->program, overlay, err) : -1;
+}
+
+static void cuda_detach(struct backend *backend, const struct overlay *overlay)
+{
+    enter(backend, NULL);
+    gpu_overlays_detach(&((struct cuda_backend *)backend)->program, overlay);
+}
+
 static void cuda_close(struct backend *backend)
 {
     struct cuda_backend *cuda = (struct cuda_backend *)backend;
@@ -184,6 +200,7 @@ static void cuda_close(struct backend *backend)
         transfer_close(&cuda->transfers[i]);
         handoff_close(&cuda->handoffs[i]);
     }
+    gpu_overlays_release(&cuda->program);
     program_release(&cuda->program);
     blas_close(&cuda->blas);
     gpu_close(&cuda->gpu);
@@ -199,6 +216,8 @@ static const struct backend_ops cuda_ops = {
     .wait = cuda_wait,
     .measure = cuda_measure,
     .close = cuda_close,
+    .attach = cuda_attach,
+    .detach = cuda_detach,
     .follow = cuda_follow,
 };
 

@@ -49,6 +49,7 @@ int launch_attend(const struct call *call);
 
 /* In launch_product.c. */
 int launch_product(const struct call *call);
+int launch_by_size(const struct call *call, struct product_args args);
 int launch_route(const struct call *call);
 int launch_combine(const struct call *call);
 

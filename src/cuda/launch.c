@@ -2,6 +2,7 @@
 
 #include "cuda/call.h"
 #include "cuda/dataflow.h"
+#include "cuda/overlays.h"
 
 static int launch_embed(const struct call *call)
 {
@@ -173,7 +174,7 @@ static int (*const launchers[N_OP_KINDS])(const struct call *) = {
     [OP_STORE] = launch_store,       [OP_ATTEND] = launch_attend,   [OP_ACTIVATE] = launch_activate,
     [OP_CONVOLVE] = launch_convolve, [OP_RECUR] = launch_recur,     [OP_GATHER] = launch_gather,
     [OP_PICK] = launch_pick,         [OP_MIX] = launch_mix,         [OP_ROUTE] = launch_route,
-    [OP_EXPERTS] = launch_product,   [OP_COMBINE] = launch_combine,
+    [OP_EXPERTS] = launch_product,   [OP_COMBINE] = launch_combine, [OP_ADAPT] = launch_adapt,
 };
 
 struct call call_of(const struct program *program, const struct step_view *step, int index,

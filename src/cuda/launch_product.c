@@ -104,7 +104,7 @@ static enum kernel on_tensor_cores(struct launch *out, const struct product_args
     return kernel;
 }
 
-static int launch_by_size(const struct call *call, struct product_args args)
+int launch_by_size(const struct call *call, struct product_args args)
 {
     struct expert_tiling tiling = {.size = product_size_of(call->bound)};
     struct launch launch;

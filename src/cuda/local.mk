@@ -15,6 +15,7 @@ libalign_a_SOURCES += src/cuda/launch.c src/cuda/launch.h src/cuda/call.h
 libalign_a_SOURCES += src/cuda/launch_attention.c src/cuda/launch_product.c
 libalign_a_SOURCES += src/cuda/launch_epilogue.c
 libalign_a_SOURCES += src/cuda/library.c src/cuda/library.h
+libalign_a_SOURCES += src/cuda/overlays.c src/cuda/overlays.h
 libalign_a_SOURCES += src/cuda/packing.c src/cuda/packing.h
 libalign_a_SOURCES += src/cuda/product_choice.c src/cuda/product_choice.h
 libalign_a_SOURCES += src/cuda/program.c src/cuda/program.h

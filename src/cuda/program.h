@@ -50,6 +50,9 @@ struct program {
 
     struct attention attention;
     float *states; /* [slot][layer][the convolution's inputs, then the recurrence's state] */
+
+    struct gpu_overlay *overlays; /* a list, on the host */
+    const struct batch *batch;    /* while its step is launched */
 };
 
 /* The caller has set the first five fields and zeroed the rest. */

@@ -110,7 +110,7 @@ static void return_state(int32_t slot, struct cache *cache)
 static int adopt_prefix(struct context *context, struct cache *cache, const int32_t *tokens,
                         int n_tokens)
 {
-    uint64_t prefix = PREFIX_EMPTY;
+    uint64_t prefix = context->prefix;
     int32_t start = STATE_NONE;
     int n_found = 0;
     int n_gone = 0; /* from this entry on, the window's pages were all found */
@@ -157,6 +157,8 @@ bool context_open(struct context *context, struct cache *cache, const struct con
 {
     *context = (struct context){
         .pages = xcalloc((size_t)pages_for(demand->max_tokens), sizeof *context->pages),
+        .overlay = demand->overlay,
+        .prefix = prefix_root(demand->overlay),
         .state = STATE_NONE,
         .state_from = STATE_NONE,
     };
@@ -237,6 +239,7 @@ struct span context_advance(struct context *context, struct cache *cache, const 
         .window_pages = context->window.pages,
         .state_in = context->state_from,
         .n_settled = n_settled,
+        .overlay = context->overlay,
     };
 
     context->n_computed += n_settled;

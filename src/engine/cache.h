@@ -37,6 +37,7 @@ struct context {
     struct window window;
     int n_computed; /* positions that the steps built so far have filled */
     int n_indexed;  /* leading pages that are part of `prefix` */
+    uint64_t overlay;
     uint64_t prefix;
     int32_t state;      /* its own slot */
     int32_t state_from; /* the slot that holds its state after n_computed tokens */
@@ -56,6 +57,7 @@ struct context_demand {
     int max_tokens;    /* that it may grow to */
     int n_spare_pages; /* to leave for others */
     int n_followed;    /* leading tokens that the next sequence has too */
+    uint64_t overlay;
 };
 
 /* Starts from the longest cached prefix. False, with nothing held, if memory is short. */

@@ -77,7 +77,8 @@ struct engine_request {
     int n_given;
 
     const int32_t *forced;
-    int n_new; /* at least 1; n_prompt + n_new - 1 is at most the limits' max_positions */
+    int n_new;        /* at least 1; n_prompt + n_new - 1 is at most the limits' max_positions */
+    uint64_t overlay; /* the id of one that stays attached while the sequence lasts, or 0 */
     struct sampling sampling;
     struct engine_guide guide; /* zeroed for none */
     uint64_t guide_state;      /* before the given tokens */

@@ -10,6 +10,12 @@
 
 #define PREFIX_EMPTY 0
 
+/* What the prefixes of an overlay start from, so that no other can find them. */
+static inline uint64_t prefix_root(uint64_t overlay)
+{
+    return overlay ? UINT64_MAX - overlay : PREFIX_EMPTY;
+}
+
 struct pages;
 
 static inline int pages_for(int n_tokens)

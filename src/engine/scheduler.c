@@ -242,23 +242,41 @@ static bool make_room_for_draft(struct scheduler *scheduler, struct sequence *se
            context_grow(&sequence->context, &scheduler->cache, n_tokens);
 }
 
-static int add_decoding(struct scheduler *scheduler, struct step *step, struct error *err)
+/* Oldest first, but with those of one overlay together, since a backend runs that once for each
+ * unbroken run of its rows. Returns their count. */
+static int list_decoding(struct scheduler *scheduler)
 {
-    int n_rows = n_rows_due(scheduler, scheduler->ready, scheduler->n_ready);
-    int n_spare_rows = drafter_spare_rows(scheduler->drafter, n_rows);
-    int n_decoding = 0;
+    struct sequence **list = scheduler->decoding;
+    int n = 0;
 
-    for (int i = 0; i < scheduler->n_ready; i++)
-        if (is_decoding(scheduler->ready[i]))
-            scheduler->decoding[n_decoding++] = scheduler->ready[i];
-    if (n_spare_rows > 0 &&
-        drafter_propose(scheduler->drafter, scheduler->decoding, n_decoding, n_spare_rows, err) < 0)
-        return -1;
     for (int i = 0; i < scheduler->n_ready; i++) {
         struct sequence *sequence = scheduler->ready[i];
 
         if (!is_decoding(sequence))
             continue;
+
+        int at = n++;
+
+        for (; at > 0 && list[at - 1]->request.overlay > sequence->request.overlay; at--)
+            list[at] = list[at - 1];
+        list[at] = sequence;
+    }
+    return n;
+}
+
+static int add_decoding(struct scheduler *scheduler, struct step *step, struct error *err)
+{
+    int n_rows = n_rows_due(scheduler, scheduler->ready, scheduler->n_ready);
+    int n_spare_rows = drafter_spare_rows(scheduler->drafter, n_rows);
+
+    if (n_spare_rows > 0 && drafter_propose(scheduler->drafter, scheduler->decoding,
+                                            list_decoding(scheduler), n_spare_rows, err) < 0)
+        return -1;
+
+    /* The drafter has used up its list. */
+    for (int i = 0, n = list_decoding(scheduler); i < n; i++) {
+        struct sequence *sequence = scheduler->decoding[i];
+
         if (sequence->n_draft > 0 && !make_room_for_draft(scheduler, sequence))
             drafter_settle(scheduler->drafter, sequence, 0, 0);
         add_span(scheduler, step, sequence, n_rows_behind(sequence), sequence->n_draft);
@@ -303,6 +321,7 @@ static struct sequence *admit(struct scheduler *scheduler)
         .max_tokens = sequence_max_tokens(sequence),
         .n_spare_pages = scheduler->n_running,
         .n_followed = sequence->next ? sequence_common_prefix(sequence, sequence->next) : 0,
+        .overlay = sequence->request.overlay,
     };
 
     scheduler->short_of_memory = !context_open(&sequence->context, &scheduler->cache, &demand);

@@ -77,6 +77,8 @@ int sequence_common_prefix(const struct sequence *a, const struct sequence *b)
     int limit = MIN(a->request.n_prompt, b->request.n_prompt);
     int n = 0;
 
+    if (a->request.overlay != b->request.overlay)
+        return 0;
     while (n < limit && a->tokens[n] == b->tokens[n])
         n++;
     return n;

@@ -9,6 +9,7 @@ struct checked_request {
     struct request *request; /* a bad one has its `code` set, and no samples */
     struct params params;
     bool own_seed;
+    uint64_t overlay;               /* its adapter's, as in job/runtime_adapter.h, or 0 */
     struct id_list stop_ids;        /* that end a completion; distinct */
     struct constraint *constraint;  /* or NULL */
     struct markers markers;         /* where the params have a use for them */

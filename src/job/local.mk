@@ -8,5 +8,6 @@ libalign_a_SOURCES += src/job/job.c src/job/job.h
 libalign_a_SOURCES += src/job/option.c src/job/option.h
 libalign_a_SOURCES += src/job/params.c src/job/params.h
 libalign_a_SOURCES += src/job/runner.c src/job/runner.h
+libalign_a_SOURCES += src/job/runtime_adapter.c src/job/runtime_adapter.h
 libalign_a_SOURCES += src/job/sample.c src/job/sample.h
 libalign_a_SOURCES += src/job/stop.c src/job/stop.h

@@ -209,6 +209,7 @@ int sample_submit(struct sample *sample, struct engine *engine, struct error *er
         .n_given = sample->completion ? (int)(window.scored - sample->n_prompt) : 0,
         .forced = sample->ids.count > window.scored ? sample->ids.ids + window.scored : NULL,
         .n_new = (int)(window.end - window.scored),
+        .overlay = checked->overlay,
         .sampling = sampling_of(sample),
         .guide = guide_of(checked),
         .guide_state = part->guide_state,

@@ -10,7 +10,6 @@
 
 #define PEFT_WRAPPER "base_model.model."
 #define COMPILED "_orig_mod."
-#define INNER ".base_layer" /* what a module becomes when peft wraps it */
 #define DOWN ".lora_A.weight"
 #define TOKENS ".trainable_tokens_delta"
 #define MISFIT "; is this the adapter's base?"
@@ -24,7 +23,7 @@ static char *path_of(struct adapter *adapter, const struct catalog_entry *entry,
 
     for (char *at = strstr(path, COMPILED); at; at = strstr(at, COMPILED))
         memmove(at, at + strlen(COMPILED), strlen(at + strlen(COMPILED)) + 1);
-    for (const char *const *cut = (const char *const[]){INNER, end, NULL}; *cut; cut++)
+    for (const char *const *cut = (const char *const[]){ADAPTER_INNER, end, NULL}; *cut; cut++)
         if (strstr(path, *cut))
             *strstr(path, *cut) = '\0';
     return path;
@@ -191,7 +190,7 @@ static int find_stack(struct lora *out, struct adapter *adapter, const struct lo
     for (int depth = 0; depth < 2; depth++) {
         char module[2 * TENSOR_NAME_SIZE];
 
-        snprintf(module, sizeof module, "%s%s", spec->module, depth ? INNER : "");
+        snprintf(module, sizeof module, "%s%s", spec->module, depth ? ADAPTER_INNER : "");
 
         const struct catalog_entry *down = catalog_find(&adapter->catalog, module, DOWN);
 
@@ -322,7 +321,7 @@ static struct catalog_entry *find_within(const struct adapter *adapter, const ch
 }
 
 /* From the one that a module runs with, to the one that it started from. */
-static const char *const saved_steps[] = {".modules_to_save", "", INNER};
+static const char *const saved_steps[] = {".modules_to_save", "", ADAPTER_INNER};
 
 struct catalog_entry *adapter_find_saved(const struct adapter *adapter, const char *name,
                                          bool shared)
@@ -330,7 +329,7 @@ struct catalog_entry *adapter_find_saved(const struct adapter *adapter, const ch
     struct catalog_entry *entry = NULL;
 
     if (shared && adapter_config_saves(&adapter->config, name))
-        return find_within(adapter, name, INNER);
+        return find_within(adapter, name, ADAPTER_INNER);
     for (size_t i = 0; i < ARRAY_SIZE(saved_steps) && !entry; i++)
         entry = find_within(adapter, name, saved_steps[i]);
     return entry;

@@ -8,6 +8,8 @@
 #include "model/adapter_config.h"
 #include "model/catalog.h"
 
+#define ADAPTER_INNER ".base_layer" /* what a module becomes when peft wraps it */
+
 struct adapter {
     char *folder;
     struct json *json;

@@ -268,15 +268,62 @@ static int bind_all(struct binding *binding, struct error *err)
     return check_all_used(binding, err);
 }
 
+static void name_embeddings(struct binding *binding)
+{
+    snprintf(binding->embeddings, sizeof binding->embeddings, "%s.weight",
+             binding->model->shape.family->modules->embeddings);
+}
+
 int bind_weights(struct model *model, struct error *err)
 {
     struct binding binding = {model, model->adapter};
 
-    snprintf(binding.embeddings, sizeof binding.embeddings, "%s.weight",
-             model->shape.family->modules->embeddings);
+    name_embeddings(&binding);
 
     int result = bind_all(&binding, err);
 
+    catalog_release(&binding.catalog);
+    return result;
+}
+
+/* Whether the adapter's tensor SAVED, of a module that peft has wrapped, is just the base's. */
+static int is_copy(bool *out, const struct binding *binding, const struct catalog_entry *saved,
+                   struct error *err)
+{
+    const char *inner = strstr(saved->name, ADAPTER_INNER);
+    char name[TENSOR_NAME_SIZE];
+
+    *out = false;
+    if (!inner)
+        return 0;
+    snprintf(name, sizeof name, "%.*s%s", (int)(inner - saved->name), saved->name,
+             inner + strlen(ADAPTER_INNER));
+
+    const struct catalog_entry *stored = catalog_find(&binding->catalog, name, "");
+
+    if (!stored && partner_of(binding, name))
+        stored = catalog_find(&binding->catalog, partner_of(binding, name), "");
+    if (stored && compare_tensors(out, saved->weight, stored->weight, err) < 0)
+        return -1;
+    return weights_check_unchanged(binding->model->weights, err);
+}
+
+int bind_find_replacement(const struct catalog_entry **out, struct model *base,
+                          const struct adapter *adapter, struct error *err)
+{
+    struct binding binding = {base, .tied = base->shape.tied};
+    int result = catalog_open(&binding.catalog, base->weights, &base->shape, err);
+
+    name_embeddings(&binding);
+    *out = NULL;
+    for (size_t i = 0; i < adapter->catalog.n_entries && result == 0 && !*out; i++) {
+        const struct catalog_entry *entry = &adapter->catalog.entries[i];
+        bool is_harmless = !entry->used || strstr(entry->name, ".lora_");
+
+        if (!is_harmless)
+            result = is_copy(&is_harmless, &binding, entry, err);
+        *out = is_harmless ? NULL : entry;
+    }
     catalog_release(&binding.catalog);
     return result;
 }

@@ -185,9 +185,16 @@ static int digest_adapter(char out[DIGEST_HEX_SIZE], const struct model *model, 
 int fingerprint_compute(struct fingerprint *out, const struct model *model, int n_threads,
                         struct error *err)
 {
+    if (digest_weights(out->weights, model->weights, n_threads, err) < 0)
+        return -1;
+    return fingerprint_finish(out, model, n_threads, err);
+}
+
+int fingerprint_finish(struct fingerprint *out, const struct model *model, int n_threads,
+                       struct error *err)
+{
     *out->adapter = '\0';
-    if (digest_weights(out->weights, model->weights, n_threads, err) < 0 ||
-        (model->adapter && digest_adapter(out->adapter, model, n_threads, err) < 0))
+    if (model->adapter && digest_adapter(out->adapter, model, n_threads, err) < 0)
         return -1;
     digest_configs(out->config, model);
 

@@ -1,4 +1,4 @@
-/* What identifies a checkpoint. Both functions only read the model, so they may run on a thread of
+/* What identifies a checkpoint. These functions only read the model, so they may run on a thread of
  * their own while a backend loads it. N_THREADS, at least 1, counts the calling thread. */
 #ifndef ALIGN_MODEL_FINGERPRINT_H
 #define ALIGN_MODEL_FINGERPRINT_H
@@ -23,6 +23,10 @@ struct fingerprint {
 /* Reads every weight byte once, with 256 KiB of memory for each thread. */
 int fingerprint_compute(struct fingerprint *out, const struct model *model, int n_threads,
                         struct error *err);
+
+/* The same where OUT has `weights` already, so that the base is not read. */
+int fingerprint_finish(struct fingerprint *out, const struct model *model, int n_threads,
+                       struct error *err);
 
 /* The `files` of rows and receipts, for the caller to free: a JSON object from the name of each
  * weight file, in order, to its SHA-256. */

@@ -8,6 +8,7 @@
 #define ALIGN_PLAN_BACKEND_H
 
 #include "plan/batch.h"
+#include "plan/overlay.h"
 #include "plan/plan.h"
 
 enum numerics {
@@ -120,6 +121,12 @@ struct backend_ops {
     /* Makes it take the rows that enter its plan from BEFORE, a backend of its own kind whose plan
      * they leave. Each step is then submitted to BEFORE first. NULL in one that is not a card. */
     void (*follow)(struct backend *backend, const struct backend *before);
+
+    /* Copies an overlay for the sites of the loaded plan; steps may be in flight. It must last
+     * until it is detached, or the backend closed. If memory is short, the backend is left as it
+     * was. */
+    int (*attach)(struct backend *backend, const struct overlay *overlay, struct error *err);
+    void (*detach)(struct backend *backend, const struct overlay *overlay);
 };
 
 /* Sets the window, and the bytes of the pages and of a state, as load will. */

@@ -31,6 +31,8 @@ struct span {
      * which leaves no trace. The two slots may be one. No other span of the step touches
      * state_out, but several may read one state_in. */
     int32_t state_in, state_out, n_settled;
+
+    uint64_t overlay; /* the id of one that is attached, or 0 */
 };
 
 /* The first entry of a page table that has a key which POSITION sees through WINDOW, 0 for none. */

@@ -76,7 +76,7 @@ const char *op_kind_name(enum op_kind kind)
         [OP_CONVOLVE] = "convolve", [OP_RECUR] = "recur",     [OP_GATHER] = "gather",
         [OP_PICK] = "pick",         [OP_MIX] = "mix",         [OP_ROUTE] = "route",
         [OP_EXPERTS] = "experts",   [OP_COMBINE] = "combine", [OP_ENTER] = "enter",
-        [OP_LEAVE] = "leave",
+        [OP_LEAVE] = "leave",       [OP_ADAPT] = "adapt",
     };
 
     return names[kind];
@@ -95,6 +95,8 @@ static bool op_reads(const struct op *op, int buffer)
         return op->combine.routes == buffer || (op->out == buffer && op->combine.accumulate);
     case OP_MIX:
         return op->out == buffer && op->mix.kind != MIX_SCALE && op->mix.kind != MIX_CAP;
+    case OP_ADAPT:
+        return op->out == buffer;
     case OP_RECUR:
         return op->recurrence.convolved == buffer;
     default:

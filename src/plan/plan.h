@@ -185,6 +185,7 @@ enum op_kind {
     OP_ROUTE,
     OP_EXPERTS,
     OP_COMBINE,
+    OP_ADAPT,  /* adds to `out` what an overlay adds at `site`; see plan/overlay.h */
     OP_ENTER,  /* only at the start of a slice: `out` arrives from the slice before */
     OP_LEAVE,  /* only at the end of a slice: `in` goes to the next, in the order that it enters */
     OP_GATHER, /* out[pick] = in[that pick's row] */
@@ -207,6 +208,7 @@ struct op {
         struct op_mix mix;
         struct op_route route;
         struct op_combine combine;
+        int site;
     };
 };
 

@@ -159,6 +159,32 @@ static int pipeline_measure(struct backend_ceilings *out, struct backend *backen
     return 0;
 }
 
+static void detach_first(struct backend *backend, int n_cards, const struct overlay *overlay)
+{
+    for (int i = 0; i < n_cards; i++)
+        card_of(backend, i)->ops->detach(card_of(backend, i), overlay);
+}
+
+/* Each card gets all of it. */
+static int pipeline_attach(struct backend *backend, const struct overlay *overlay,
+                           struct error *err)
+{
+    for (int i = 0; i < backend->info.n_cards; i++) {
+        struct backend *card = card_of(backend, i);
+
+        if (card->ops->attach(card, overlay, err) < 0) {
+            detach_first(backend, i, overlay);
+            return blame(card, err);
+        }
+    }
+    return 0;
+}
+
+static void pipeline_detach(struct backend *backend, const struct overlay *overlay)
+{
+    detach_first(backend, backend->info.n_cards, overlay);
+}
+
 /* From the last, since a card may still be reading the rows of the one before. */
 static void pipeline_close(struct backend *backend)
 {
@@ -180,6 +206,8 @@ static const struct backend_ops pipeline_ops = {
     .wait = pipeline_wait,
     .measure = pipeline_measure,
     .close = pipeline_close,
+    .attach = pipeline_attach,
+    .detach = pipeline_detach,
 };
 
 struct backend *pipeline_card(struct backend *backend, int index)

@@ -341,6 +341,8 @@ int runtime_load(struct runtime *runtime, int max_seq_len, int max_top, struct e
     for (int i = 0; i < runtime->n_models; i++)
         warn(runtime, forward_fit_length(&runtime->models[i]->plan, &runtime->models[i]->shape,
                                          max_seq_len));
+    if (runtime->options.takes_adapters && !runtime->models[0]->adapter)
+        overlay_add_sites(&runtime->models[0]->plan);
     if (pass_guards(runtime, err) < 0)
         return -1;
     return fill_device(runtime, &cards, max_top, err) < 0 ? cards_advise(&cards, err) : 0;

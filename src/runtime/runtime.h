@@ -35,6 +35,7 @@ struct runtime_options {
     struct guard_options guard; /* its callbacks also get the checkpoint's warnings */
     uint64_t n_shards;          /* 0 is 1 */
     bool hash_weights;
+    bool takes_adapters; /* that come and go, at some cost in speed */
     bool has_successors; /* leave a card's memory for a second runtime like this one */
 };
 
