@@ -98,3 +98,72 @@ assert_from() {
     serve
     refused 403 no_model_root post /update_weights "{\"weight_dir\": \"$PWD/root/next\"}"
 }
+
+# load_adapter NAME FOLDER [MEMBERS [CURL-OPTION...]]
+load_adapter() {
+    post /v1/load_lora_adapter "{\"lora_name\": \"$1\", \"lora_path\": \"$2\"${3:+, $3}}" "${@:4}"
+}
+
+@test "adapters share a batch and a prompt with the model, and each gives its own bytes" {
+    serve --model-root "$FIXTURES/tuned"
+    load_adapter lora lora
+    load_adapter lora-qv lora-qv
+    assert_equal "$(get /v1/models | jq -r '[.data[1:][].id] | join(" ")')" 'lora lora-qv'
+    get /server_info | jq -e '.vllm_config.lora_config.max_lora_rank >= 512'
+    post /pause ''
+    for model in lora "$MODEL" lora-qv; do
+        post_later "${model##*/}.json" /v1/completions "{\"model\": \"$model\", ${SHORT#\{}"
+        clients+=($!)
+    done
+    wait_until metric_is requests_waiting 3
+    post /resume ''
+    wait "${clients[@]}"
+    assert_from llama.json 8 "$MODEL"
+    for adapter in lora lora-qv; do
+        assert_from "$adapter.json" 8 "$MODEL" --adapter "$FIXTURES/tuned/$adapter"
+        assert_equal "$(jq -r .model "$adapter.json")" "$adapter"
+    done
+    refused 400 'already been loaded' load_adapter lora lora-qv ''
+    refused 400 lora_name load_adapter "$MODEL" lora ''
+    refused 400 load_failed load_adapter other lora-gpt2 ''
+    refused 403 outside_model_root load_adapter other ../llama ''
+}
+
+@test "a request keeps its adapter when that is replaced or unloaded" {
+    cp -r "$FIXTURES"/tuned/{lora,lora-qv} root
+    serve --n-slots 1 --model-root root
+    load_adapter policy lora
+    begin_and_freeze begun /v1/completions "{\"model\": \"policy\", ${LONG#\{}"
+    begun=$!
+    post_later waiting /v1/completions "{\"model\": \"policy\", ${SHORT#\{}"
+    wait_until metric_is requests_waiting 1
+    load_adapter policy lora-qv '"load_inplace": true'
+    post /v1/unload_lora_adapter '{"lora_name": "policy"}'
+    refused 404 model_not_found post /v1/completions '{"model": "policy", "prompt": "a"}'
+    refused 404 model_not_found post /v1/unload_lora_adapter '{"lora_name": "policy"}'
+    post /resume ''
+    wait "$begun" $!
+    assert_from begun 1000 "$MODEL" --adapter root/lora
+    assert_from waiting 8 "$MODEL" --adapter root/lora-qv
+}
+
+@test "an update unloads the adapters, and new ones go on the new weights" {
+    cp -r "$FIXTURES/tuned/lora" "$MODEL" root
+    serve --n-slots 1 --model-root root
+    load_adapter policy lora
+    begin_and_freeze begun /v1/completions "{\"model\": \"policy\", ${LONG#\{}"
+    begun=$!
+    post_later waiting /v1/completions "{\"model\": \"policy\", ${SHORT#\{}"
+    wait_until metric_is requests_waiting 1
+    for _ in 1 2; do
+        post /update_weights '{"weight_dir": "llama"}'
+        assert_equal "$(get /v1/models | jq '.data | length')" 1
+        load_adapter policy lora
+    done
+    post /resume ''
+    post /v1/completions "{\"model\": \"policy\", ${SHORT#\{}" >later
+    wait "$begun" $!
+    assert_equal "$(jq -r .error.code waiting)" model_not_found
+    assert_from begun 1000 "$MODEL" --adapter root/lora
+    assert_from later 8 "$MODEL" --adapter root/lora
+}

@@ -64,6 +64,7 @@ struct call {
     bool has_news;
     struct refusal failure; /* unless its status is 0; the desk then drops what is left */
     pthread_cond_t changed;
+    struct served_adapter *adapter; /* or NULL */
     struct call *next;
 
     /* Set by the desk before there is any news. */

@@ -33,6 +33,9 @@ void desk_free(struct desk *desk)
 {
     if (!desk)
         return;
+    desk_retire_adapters(desk);
+    desk_sweep_adapters(desk, desk->successor);
+    desk_sweep_adapters(desk, desk->runtime);
     runtime_close(desk->successor);
     if (desk->runtime != desk->first)
         runtime_close(desk->runtime);
@@ -63,6 +66,8 @@ void desk_end_call(struct desk *desk, struct call *call)
         desk->waiting_end = link;
     --*(waits ? &desk->figures.n_waiting : &desk->figures.n_running);
     desk->figures.n_dropped += call->failure.error.status != 0;
+    if (call->adapter)
+        call->adapter->n_calls--;
     call->state = CALL_OVER;
     pthread_cond_signal(&call->changed);
     if (!desk->running)
@@ -127,11 +132,13 @@ static void give_seeds(struct desk *desk, struct call *call)
     }
 }
 
-int desk_submit(struct desk *desk, struct call *call, struct refusal *why)
+int desk_submit(struct desk *desk, struct call *call, bool is_adapted, struct refusal *why)
 {
     pthread_mutex_lock(&desk->lock);
 
-    int result = desk->is_broken ? refuse_closing(why) : 0;
+    int result = desk->is_broken ? refuse_closing(why)
+                 : is_adapted    ? desk_hold_adapter(desk, call, why)
+                                 : 0;
 
     if (result == 0) {
         give_seeds(desk, call);
@@ -174,12 +181,24 @@ void desk_pause(struct desk *desk, enum pause pause)
     pthread_mutex_unlock(&desk->lock);
 }
 
+const struct runtime *desk_runtime(struct desk *desk)
+{
+    pthread_mutex_lock(&desk->lock);
+
+    const struct runtime *runtime = desk_newest(desk);
+
+    pthread_mutex_unlock(&desk->lock);
+    return runtime;
+}
+
 void desk_replace(struct desk *desk, struct runtime *runtime)
 {
     pthread_mutex_lock(&desk->lock);
 
     struct runtime *unused = desk->successor;
 
+    desk_retire_adapters(desk);
+    desk_sweep_adapters(desk, unused);
     desk->successor = runtime;
     desk->figures.n_updates++;
     pthread_cond_signal(&desk->work);
@@ -197,14 +216,19 @@ struct desk_figures desk_figures(struct desk *desk)
     return figures;
 }
 
-void desk_name_weights(char out[CALL_FINGERPRINT_SIZE], const struct runtime *runtime)
+void desk_name_weights(char out[CALL_FINGERPRINT_SIZE], const struct desk *desk,
+                       const struct served_adapter *adapter)
 {
-    snprintf(out, CALL_FINGERPRINT_SIZE, "%s/%s", runtime->fingerprint.whole, runtime->numerics);
+    const struct runtime *runtime = desk_newest(desk);
+
+    snprintf(out, CALL_FINGERPRINT_SIZE, "%s/%s",
+             adapter ? adapter->loaded->fingerprint.whole : runtime->fingerprint.whole,
+             runtime->numerics);
 }
 
 void desk_fingerprint(char out[CALL_FINGERPRINT_SIZE], struct desk *desk)
 {
     pthread_mutex_lock(&desk->lock);
-    desk_name_weights(out, desk->successor ? desk->successor : desk->runtime);
+    desk_name_weights(out, desk, NULL);
     pthread_mutex_unlock(&desk->lock);
 }

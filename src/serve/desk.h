@@ -11,6 +11,7 @@
 
 #include <stdatomic.h>
 
+#include "runtime/adapters.h"
 #include "serve/call.h"
 
 enum pause {
@@ -43,8 +44,9 @@ int desk_enter(struct desk *desk, struct refusal *why);
 /* Gives the place back. What is left of CALL, which may be NULL, is dropped, and it is closed. */
 void desk_leave(struct desk *desk, struct call *call);
 
-/* Gives each prompt that is sampled without a seed its seed, and queues CALL. */
-int desk_submit(struct desk *desk, struct call *call, struct refusal *why);
+/* Gives each prompt that is sampled without a seed its seed, and queues CALL. Its `model` names an
+ * adapter if IS_ADAPTED. */
+int desk_submit(struct desk *desk, struct call *call, bool is_adapted, struct refusal *why);
 
 /* Waits a moment at most for news of CALL, takes it, and returns whether the call is over. Its
  * `failure` may then be read. Only a call that streams has news before it is over. */
@@ -53,8 +55,27 @@ bool desk_wait(struct desk *desk, struct call *call);
 /* No call begins until the pause is PAUSE_NONE again. Returns when the engine stands still. */
 void desk_pause(struct desk *desk, enum pause pause);
 
-/* Takes the loaded successor RUNTIME, for all calls that have not begun. */
+/* The next four change what is served, and only one thread at a time may be using them. */
+
+/* The runtime on which a call would begin now. */
+const struct runtime *desk_runtime(struct desk *desk);
+
+/* Takes the loaded successor RUNTIME, for all calls that have not begun. Removes the adapters. */
 void desk_replace(struct desk *desk, struct runtime *runtime);
+
+/* Takes LOADED, which was opened for desk_runtime. It replaces any of the same NAME, for all calls
+ * that have not begun. */
+int desk_add_adapter(struct desk *desk, const char *name, struct runtime_adapter *loaded,
+                     struct error *err);
+
+/* The calls that were submitted for it still get it. */
+int desk_remove_adapter(struct desk *desk, const char *name, struct refusal *why);
+
+/* Refuses a NAME that no adapter has. */
+int desk_check_adapter(struct desk *desk, const char *name, struct refusal *why);
+
+/* Appends their names, each with its NUL. */
+void desk_list_adapters(struct buffer *names, struct desk *desk);
 
 struct desk_figures desk_figures(struct desk *desk);
 

@@ -34,7 +34,10 @@ static void begin_call(struct desk *desk)
     desk->figures.n_running++;
     call->state = CALL_RUNNING;
     call->number = desk->figures.n_begun++;
-    desk_name_weights(call->fingerprint, desk->runtime);
+    desk_name_weights(call->fingerprint, desk, call->adapter);
+    for (size_t i = 0; i < call->n_tasks && call->adapter; i++)
+        if (call->tasks[i].checked)
+            call->tasks[i].checked->overlay = call->adapter->loaded->overlay.id;
     if (call->n_left == 0)
         desk_end_call(desk, call);
 }
@@ -74,7 +77,7 @@ static enum feed next_request(struct checked_request **out, void *context, bool 
 
     enum feed feed = find_task(shift);
 
-    if (feed == FEED_LATER && is_idle && !desk->running) {
+    if (feed == FEED_LATER && is_idle && !desk->running && !desk->newcomer) {
         desk_nap(desk, &desk->work);
         feed = find_task(shift);
     }
@@ -151,6 +154,7 @@ static bool on_step(void *context, struct runner *runner)
     for (;;) {
         notice_stop(shift);
         drop_failed(desk, runner);
+        desk_tend_adapters(desk);
         desk->is_frozen = desk->running && desk->figures.pause == PAUSE_KEEP;
         if (!desk->is_frozen)
             break;
@@ -188,6 +192,7 @@ static void fail_all(struct desk *desk, const struct error *err)
 {
     pthread_mutex_lock(&desk->lock);
     desk->is_closing = desk->is_broken = true;
+    pthread_cond_broadcast(&desk->calm);
     while (desk->running || desk->waiting) {
         struct call *call = desk->running ? desk->running : desk->waiting;
 
@@ -207,6 +212,7 @@ static bool change_weights(struct desk *desk)
     pthread_mutex_lock(&desk->lock);
     if (desk->successor) {
         old = desk->runtime;
+        desk_sweep_adapters(desk, old);
         desk->runtime = desk->successor;
         desk->successor = NULL;
     }

@@ -5,6 +5,7 @@ libalign_a_SOURCES += src/serve/body_chat.c
 libalign_a_SOURCES += src/serve/call.c src/serve/call.h
 libalign_a_SOURCES += src/serve/choice.c src/serve/choice.h
 libalign_a_SOURCES += src/serve/desk.c src/serve/desk.h
+libalign_a_SOURCES += src/serve/desk_adapters.c
 libalign_a_SOURCES += src/serve/desk_internal.h
 libalign_a_SOURCES += src/serve/desk_run.c
 libalign_a_SOURCES += src/serve/http.c src/serve/http.h

@@ -25,13 +25,18 @@ static void write_model(struct buffer *out, const struct server *server, const c
 int route_models(struct exchange *exchange)
 {
     struct buffer *out = &exchange->reply;
+    struct buffer names = {0};
 
+    desk_list_adapters(&names, exchange->server->desk);
     json_begin_object(out);
     json_member_string(out, "object", "list");
     json_member_array(out, "data");
     write_model(out, exchange->server, exchange->server->name);
+    for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1)
+        write_model(out, exchange->server, names.data + at);
     json_end_array(out);
     json_end_object(out);
+    buffer_free(&names);
     return 0;
 }
 
@@ -61,7 +66,7 @@ int route_metrics(struct exchange *exchange)
     return 0;
 }
 
-/* TRL reads this much of vLLM's configuration. */
+/* TRL reads this much of vLLM's configuration. Only memory limits the adapters. */
 static void write_vllm_config(struct buffer *out, const struct server *server)
 {
     json_member_object(out, "vllm_config");
@@ -75,7 +80,11 @@ static void write_vllm_config(struct buffer *out, const struct server *server)
     json_member_object(out, "parallel_config");
     json_member_int(out, "data_parallel_size", 1);
     json_end_object(out);
-    json_member_null(out, "lora_config");
+    json_write_key(out, "lora_config");
+    if (server->root)
+        buffer_printf(out, "{\"max_loras\":%d,\"max_lora_rank\":%d}", INT32_MAX, INT32_MAX);
+    else
+        json_write_null(out);
     json_end_object(out);
 }
 

@@ -90,16 +90,73 @@ int route_update_weights(struct exchange *exchange)
     struct server *server = exchange->server;
     struct refusal *why = &exchange->why;
     char *folder = NULL;
-
-    pthread_mutex_lock(&server->loading);
-
     bool failed = exchange_check_fields(exchange, FIELDS("model", "weight_dir")) < 0 ||
                   model_root_find(&folder, server->root, exchange->body, "weight_dir", why) < 0 ||
                   check_base(server, folder, why) < 0 || update_weights(server, folder, why) < 0;
 
-    if (!failed)
-        say_done(exchange, "updated");
-    pthread_mutex_unlock(&server->loading);
     free(folder);
-    return failed ? -1 : 0;
+    return failed ? -1 : say_done(exchange, "updated");
+}
+
+static int read_name(const char **out, const struct exchange *exchange, struct refusal *why)
+{
+    *out = json_c_string(json_get(exchange->body, "lora_name"));
+    if (*out && **out && strcmp(*out, exchange->server->name) != 0)
+        return 0;
+    return refuse_field(why, "lora_name", "takes a name other than that of the model");
+}
+
+static int add_adapter(struct exchange *exchange, const char *name)
+{
+    const struct server *server = exchange->server;
+    struct refusal *why = &exchange->why;
+    struct runtime_adapter *adapter;
+    struct error err;
+    char *folder;
+    int result = model_root_find(&folder, server->root, exchange->body, "lora_path", why);
+
+    if (result == 0 &&
+        (runtime_adapter_open(&adapter, desk_runtime(server->desk), folder, &err) < 0 ||
+         desk_add_adapter(server->desk, name, adapter, &err) < 0))
+        result = refuse_load(why, "lora_path", &err);
+    free(folder);
+    return result;
+}
+
+static int load_adapter(struct exchange *exchange, bool may_replace)
+{
+    struct refusal *why = &exchange->why;
+    const char *name;
+
+    if (exchange_check_fields(exchange, FIELDS("model", "lora_name", "lora_path", "load_inplace")) <
+            0 ||
+        read_name(&name, exchange, why) < 0 ||
+        body_read_switch(&may_replace, exchange->body, "load_inplace", why) < 0)
+        return -1;
+    if (!may_replace && desk_check_adapter(exchange->server->desk, name, &(struct refusal){0}) == 0)
+        return refuse_field(why, "lora_name",
+                            "'%.200s' has already been loaded; set load_inplace to replace it",
+                            name);
+    return add_adapter(exchange, name) < 0 ? -1 : say_done(exchange, "loaded");
+}
+
+int route_load_adapter(struct exchange *exchange)
+{
+    return load_adapter(exchange, false);
+}
+
+int route_replace_adapter(struct exchange *exchange)
+{
+    return load_adapter(exchange, true);
+}
+
+int route_unload_adapter(struct exchange *exchange)
+{
+    const char *name;
+
+    if (exchange_check_fields(exchange, FIELDS("model", "lora_name")) < 0 ||
+        read_name(&name, exchange, &exchange->why) < 0 ||
+        desk_remove_adapter(exchange->server->desk, name, &exchange->why) < 0)
+        return -1;
+    return say_done(exchange, "unloaded");
 }

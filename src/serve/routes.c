@@ -1,17 +1,19 @@
 /* From a method and a path to an answer. */
 #include "serve/routes.h"
 
+/* Sets the exchange's `model`. */
 static int check_model(struct exchange *exchange)
 {
+    const struct server *server = exchange->server;
     const struct json *model = json_get(exchange->body, "model");
-    const char *name = exchange->server->name;
 
-    if (json_is_absent(model) || json_string_is(model, name))
+    exchange->model = server->name;
+    if (json_is_absent(model) || json_string_is(model, server->name))
         return 0;
-    if (model->type != JSON_STRING)
+    exchange->model = json_c_string(model);
+    if (!exchange->model)
         return refuse_field(&exchange->why, "model", "takes a name from /v1/models");
-    return refuse(&exchange->why, HTTP_NOT_FOUND, "model_not_found",
-                  "the model '%.200s' is not served here; this one is '%s'", model->text, name);
+    return desk_check_adapter(server->desk, exchange->model, &exchange->why);
 }
 
 int exchange_check_fields(struct exchange *exchange, const char *const *names)
@@ -40,8 +42,9 @@ static int route_generate(struct exchange *exchange)
     exchange->body = NULL;
     if (call_open(&exchange->call, exchange->route->api, body, &rules, &exchange->why) < 0)
         return -1;
-    exchange->call->model = server->name;
-    return desk_submit(server->desk, exchange->call, &exchange->why);
+    exchange->call->model = exchange->model;
+    return desk_submit(server->desk, exchange->call, exchange->model != server->name,
+                       &exchange->why);
 }
 
 static const struct route routes[] = {
@@ -57,7 +60,10 @@ static const struct route routes[] = {
     {"GET", "/server_info", route_server_info},
     {"POST", "/pause", route_pause},
     {"POST", "/resume", route_resume},
-    {"POST", "/update_weights", route_update_weights},
+    {"POST", "/update_weights", route_update_weights, .loads = true},
+    {"POST", "/v1/load_lora_adapter", route_load_adapter, .loads = true},
+    {"POST", "/load_lora_adapter", route_replace_adapter, .loads = true},
+    {"POST", "/v1/unload_lora_adapter", route_unload_adapter, .loads = true},
 };
 
 int exchange_route(struct exchange *exchange, const char *method, const char *path)
@@ -75,6 +81,18 @@ int exchange_route(struct exchange *exchange, const char *method, const char *pa
                   "there is no route %.200s; align-serve(1) lists them", path);
 }
 
+static int run_route(struct exchange *exchange)
+{
+    if (!exchange->route->loads)
+        return exchange->route->answer(exchange);
+    pthread_mutex_lock(&exchange->server->loading);
+
+    int result = exchange->route->answer(exchange);
+
+    pthread_mutex_unlock(&exchange->server->loading);
+    return result;
+}
+
 int exchange_answer(struct exchange *exchange, const struct buffer *body)
 {
     static const struct json_options options = {.skip_bom = true};
@@ -90,7 +108,7 @@ int exchange_answer(struct exchange *exchange, const struct buffer *body)
     if (exchange->body->type != JSON_OBJECT)
         return refuse(why, HTTP_BAD_REQUEST, "bad_json", "the body is %s; it must be an object",
                       json_describe(exchange->body));
-    return exchange->route->answer(exchange);
+    return run_route(exchange);
 }
 
 void exchange_release(struct exchange *exchange)

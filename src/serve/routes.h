@@ -29,5 +29,8 @@ int route_server_info(struct exchange *exchange);
 int route_pause(struct exchange *exchange);
 int route_resume(struct exchange *exchange);
 int route_update_weights(struct exchange *exchange);
+int route_load_adapter(struct exchange *exchange);
+int route_replace_adapter(struct exchange *exchange);
+int route_unload_adapter(struct exchange *exchange);
 
 #endif

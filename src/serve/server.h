@@ -27,7 +27,7 @@ struct server {
     struct buffer tokenizer_info;
     struct desk *desk;
     time_t created;
-    pthread_mutex_t loading; /* one load at a time */
+    pthread_mutex_t loading; /* for the routes that load */
 };
 
 /* OPTIONS must outlive the server, which needs closing either way. */
@@ -40,6 +40,7 @@ struct exchange {
     const struct route *route;
     const char *mode;  /* of the query, or NULL */
     struct json *body; /* an object */
+    const char *model; /* the server's name, or else an adapter's in the body */
 
     /* A route gives one of these three. A call has been submitted, and is for the caller to follow
      * with desk_wait. */
@@ -55,6 +56,7 @@ struct route {
     int (*answer)(struct exchange *exchange);
     enum api api;             /* 0 unless it generates */
     const char *content_type; /* NULL for JSON */
+    bool loads;               /* or unloads; such routes take turns */
 };
 
 /* Sets the exchange's route, or refuses. */

@@ -32,5 +32,7 @@ client() {
 @test "Inspect runs epochs that differ, forces a tool, and knows the end of the context" {
     need_python inspect_ai openai
     ALIGN_API_KEY=secret serve --model-name tiny --model-root "$FIXTURES/tuned"
+    post /v1/load_lora_adapter '{"lora_name": "lora", "lora_path": "lora"}' \
+        -H 'Authorization: Bearer secret'
     client with_inspect
 }

@@ -135,6 +135,11 @@ def with_inspect():
         check.assertIsInstance(reply.message.tool_calls[0].arguments["on"], bool)
         check.assertEqual((await vllm.generate("é" * 3000)).stop_reason, "model_length")
 
+        adapted = await model("vllm/tiny:lora").generate("One", config=config)
+        params = {"seed": 5, "temperature": 1, "max_new_tokens": 12}
+        (row,) = generate(["One"], params, f"--adapter={checkpoint}/../tuned/lora")
+        check.assertEqual(adapted.completion, row["text"])
+
     asyncio.run(ask())
 
 
