@@ -181,6 +181,7 @@ chat() {
     for member in '"best_of": 2' '"suffix": "x"' '"use_beam_search": true' '"bad_words": ["a"]' \
         '"temperature": -1' '"n": 5' '"n": 0' '"logprobs": 3' '"max_tokens": 0' '"stream": 1' \
         '"stop_token_ids": ["a"]' '"max_seq_len": 9' '"response_format": {"type": "xml"}' \
+        "\"stop\": $(jq -nc '[range(257) | tostring]')" \
         '"prompt": "b"' '"stream_options": {"continuous_usage_stats": true}'; do
         refused 400 "\"param\":${member%%:*}" post /v1/completions "{\"prompt\": \"a\", $member}"
     done

@@ -178,7 +178,7 @@ static const struct field fields[] = {
     {"token_ids", API_IDS, read_prompt},
     {"sampling_params", API_IDS, read_fields},
     {"max_tokens", ANY, read_max_tokens},
-    {"max_completion_tokens", OPENAI, read_max_tokens},
+    {"max_completion_tokens", ANY, read_max_tokens},
     {"n", ANY, .option = "samples"},
     {"best_of", OPENAI, read_best_of},
     {"stop_token_ids", ANY, .option = "stop_token_id"},

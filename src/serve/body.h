@@ -27,9 +27,8 @@ struct body {
     bool forces_call;   /* the constrained text is one call of a tool */
     bool one_call;      /* parallel_tool_calls is false */
 
-    /* The rest is private. */
     const struct json *root;
-    struct buffer params, variables; /* members of JSON objects */
+    struct buffer params, variables; /* of the records, as the members of JSON objects */
     struct arena arena;
 };
 

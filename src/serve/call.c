@@ -3,7 +3,11 @@
 #include <sys/param.h>
 
 enum {
-    DEFAULT_TEXT_TOKENS = 16 /* OpenAI's max_tokens for /v1/completions */
+    MAX_STOP_STRINGS = 256,
+    MAX_STOP_BYTES = 64 << 10,
+    MAX_STOP_IDS = 4096,
+    MAX_PARAMS_BYTES = 16 << 20, /* over the prompts, each of which gets a copy */
+    DEFAULT_TEXT_TOKENS = 16     /* OpenAI's max_tokens for /v1/completions */
 };
 
 static int refuse_request(const struct request *request, struct refusal *why)
@@ -37,6 +41,21 @@ void call_decode(struct buffer *out, const struct tokenizer *tokenizer,
     detokenizer_free(stream);
 }
 
+/* Every sample pays for these at each token, on the engine's thread. */
+static int check_stops(const struct params *layer, struct refusal *why)
+{
+    size_t n_bytes = 0;
+
+    for (size_t i = 0; i < layer->stop.count; i++)
+        n_bytes += layer->stop.items[i].length;
+    if (layer->stop.count > MAX_STOP_STRINGS || n_bytes > MAX_STOP_BYTES)
+        return refuse_field(why, "stop", "takes at most %d strings, of %d bytes in all",
+                            MAX_STOP_STRINGS, MAX_STOP_BYTES);
+    if (layer->stop_token_id.count > MAX_STOP_IDS)
+        return refuse_field(why, "stop_token_ids", "takes at most %d ids", MAX_STOP_IDS);
+    return 0;
+}
+
 static int check_limits(const struct call *call, const struct call_rules *rules,
                         struct refusal *why)
 {
@@ -49,7 +68,9 @@ static int check_limits(const struct call *call, const struct call_rules *rules,
     if (body->layer.logprobs > rules->max_logprobs)
         return refuse_field(why, body->api == API_CHAT ? "top_logprobs" : "logprobs",
                             "may be %d at most (--max-logprobs)", rules->max_logprobs);
-    return 0;
+    if (body->n_prompts > 1 && body->n_prompts * body->params.length > MAX_PARAMS_BYTES)
+        return refuse_field(why, "prompt", "with options this large, send fewer prompts at once");
+    return check_stops(&body->layer, why);
 }
 
 /* A record cannot say these things, so the call has jobs of its own. They borrow all that the

@@ -11,7 +11,7 @@
 
 #include <stdatomic.h>
 
-#include "runtime/adapters.h"
+#include "job/runtime_adapter.h"
 #include "serve/call.h"
 
 enum pause {

@@ -1,5 +1,5 @@
-/* The server on a socket. Each connection has a thread, which may take its time: it holds no lock
- * while it reads, tokenizes, waits or writes.
+/* The server on a socket. Each connection has a thread, which may take its time: it does not keep
+ * the engine waiting while it reads, tokenizes or writes.
  *
  *     http_listen, server_open, http_start, desk_run, http_close */
 #ifndef ALIGN_SERVE_HTTP_H

@@ -1,6 +1,10 @@
 /* From a method and a path to an answer. */
 #include "serve/routes.h"
 
+enum {
+    LARGE_BYTES = 1 << 20
+};
+
 /* Sets the exchange's `model`. */
 static int check_model(struct exchange *exchange)
 {
@@ -81,34 +85,39 @@ int exchange_route(struct exchange *exchange, const char *method, const char *pa
                   "there is no route %.200s; align-serve(1) lists them", path);
 }
 
-static int run_route(struct exchange *exchange)
-{
-    if (!exchange->route->loads)
-        return exchange->route->answer(exchange);
-    pthread_mutex_lock(&exchange->server->loading);
-
-    int result = exchange->route->answer(exchange);
-
-    pthread_mutex_unlock(&exchange->server->loading);
-    return result;
-}
-
-int exchange_answer(struct exchange *exchange, const struct buffer *body)
+static int run_route(struct exchange *exchange, const char *text, size_t length)
 {
     static const struct json_options options = {.skip_bom = true};
     struct refusal *why = &exchange->why;
     struct error err;
 
-    if (exchange->route->api && desk_enter(exchange->server->desk, why) < 0)
-        return -1;
-    exchange->has_place = exchange->route->api != 0;
-    if (json_parse(&exchange->body, NULL, body->length ? body->data : "{}",
-                   body->length ? body->length : strlen("{}"), &options, &err) < 0)
+    if (json_parse(&exchange->body, NULL, text, length, &options, &err) < 0)
         return refuse(why, HTTP_BAD_REQUEST, "bad_json", "the body is not JSON: %s", err.message);
     if (exchange->body->type != JSON_OBJECT)
         return refuse(why, HTTP_BAD_REQUEST, "bad_json", "the body is %s; it must be an object",
                       json_describe(exchange->body));
-    return run_route(exchange);
+    return exchange->route->answer(exchange);
+}
+
+int exchange_answer(struct exchange *exchange, const struct buffer *body)
+{
+    struct server *server = exchange->server;
+    pthread_mutex_t *turn = exchange->route->loads       ? &server->loading
+                            : body->length > LARGE_BYTES ? &server->reading
+                                                         : NULL;
+
+    if (exchange->route->api && desk_enter(server->desk, &exchange->why) < 0)
+        return -1;
+    exchange->has_place = exchange->route->api != 0;
+    if (turn)
+        pthread_mutex_lock(turn);
+
+    int result = body->length > 0 ? run_route(exchange, body->data, body->length)
+                                  : run_route(exchange, "{}", strlen("{}"));
+
+    if (turn)
+        pthread_mutex_unlock(turn);
+    return result;
 }
 
 void exchange_release(struct exchange *exchange)

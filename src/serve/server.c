@@ -99,6 +99,7 @@ int server_open(struct server *server, const struct server_options *options, str
     server->name = options->model_name ? options->model_name : runtime.checkpoint;
     server->created = time(NULL);
     pthread_mutex_init(&server->loading, NULL);
+    pthread_mutex_init(&server->reading, NULL);
     runtime.has_successors = runtime.takes_adapters = options->model_root != NULL;
     if (find_root(server, err) < 0 || runtime_open(&server->runtime, &runtime, err) < 0 ||
         init_job(server, err) < 0 || open_text(server, err) < 0)

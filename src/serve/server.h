@@ -28,6 +28,7 @@ struct server {
     struct desk *desk;
     time_t created;
     pthread_mutex_t loading; /* for the routes that load */
+    pthread_mutex_t reading; /* for large bodies, which can take 70 times their size to parse */
 };
 
 /* OPTIONS must outlive the server, which needs closing either way. */
