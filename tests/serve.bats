@@ -110,6 +110,16 @@ chat() {
     assert_equal "$(ask a b | comm -12 - first)" ''
 }
 
+@test "vLLM's names for options, and fields that ask for nothing, are understood" {
+    serve
+    post /v1/completions '{"prompt": "a", "logit_bias": {"3": 100}, "stop_token_ids": [3], "top_k": -1,
+        "skip_special_tokens": false, "include_stop_str_in_output": true, "cache_salt": "v1"}' |
+        jq -e '.choices[0] | .text == "<|im_start|>" and .stop_reason == 3'
+    chat '"max_tokens": 9, "max_completion_tokens": 3, "response_format": {"type": "text"}, "n": 1,
+        "stop": [], "tools": [], "logprobs": false, "logit_bias": {}, "ignore_eos": true' |
+        jq -e '.usage.completion_tokens == 3 and .choices[0].logprobs == null'
+}
+
 @test "the route of token ids gives ids, and tokens named by them" {
     serve
     post /inference/v1/generate '{"token_ids": [5, 6, 7], "cache_salt": "1", "sampling_params":
