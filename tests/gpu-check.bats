@@ -39,6 +39,16 @@ setup() {
     assert_equal "$(grep -c '^gpt_oss .* FAIL ' <<<"$output")" 2
 }
 
+@test "gpu-check holds a pipeline against one card, where the host has several" {
+    export GPU_CHECK_CUT_FAMILIES=gemma4 GPU_CHECK_SHAPE=gpt_neox
+    run -0 --separate-stderr bundle/gpu-check cards
+    [[ $output == *cards*SKIP* ]]
+    STANDIN_DEVICES=2 run -0 --separate-stderr bundle/gpu-check cards
+    assert_equal "$(grep -c ' over cards .* PASS ' <<<"$output")" 2
+    STANDIN_DEVICES=2 STANDIN_FAIL=cuStreamWaitEvent run -1 --separate-stderr bundle/gpu-check cards
+    assert_equal "$(grep -c ' over cards .* FAIL ' <<<"$output")" 2
+}
+
 @test "gpu-check refuses an unknown stage before it runs any" {
     run -64 bundle/gpu-check kernels nonsense
     [[ ! -e gpu-check-logs ]]
