@@ -45,6 +45,7 @@ ALIGN_REQUIRE([UTF8PROC], [libutf8proc], [libutf8proc-dev])
 ALIGN_REQUIRE([XXHASH], [libxxhash >= 0.8.0], [libxxhash-dev])
 ALIGN_REQUIRE([CRYPTO], [libcrypto], [libssl-dev])
 ALIGN_REQUIRE([ARCHIVE], [libarchive], [libarchive-dev])
+ALIGN_REQUIRE([NUMA], [numa], [libnuma-dev])
 PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.71], [DEP_CFLAGS="$DEP_CFLAGS $MHD_CFLAGS"],
   [ALIGN_MISSING([libmicrohttpd], [libmicrohttpd-dev])])
 AC_CHECK_LIB([csv], [csv_init], [DEP_LIBS="$DEP_LIBS -lcsv"], [ALIGN_MISSING([libcsv], [libcsv-dev])])

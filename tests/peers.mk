@@ -1,1 +1,2 @@
 # More tests, fixtures and pages: peers.
+UNIT_TESTS += tests/unit/placement

@@ -61,6 +61,16 @@ static int cpu_free_bytes(size_t *out, struct backend *backend, struct error *er
     return 0;
 }
 
+static int reserve_pages(struct machine *machine, struct page_pool *pages, int n_pages,
+                         struct error *err)
+{
+    if (cache_reserve(pages, n_pages, err) < 0)
+        return -1;
+    placement_interleave(pool_placement(machine->pool), pages->region.mapping,
+                         pages->region.mapping_bytes);
+    return 0;
+}
+
 static int cpu_reserve(struct backend *backend, int n_pages, int n_states, struct error *err)
 {
     struct machine *machine = machine_of(backend);
@@ -68,14 +78,14 @@ static int cpu_reserve(struct backend *backend, int n_pages, int n_states, struc
 
     if (!size_mul(&state_bytes, n_states, backend->info.state_bytes))
         return error_set(err, STATUS_TRY_LATER, "no machine has room for %d states", n_states);
-    if (cache_reserve(&machine->pages[0], n_pages, err) < 0)
+    if (reserve_pages(machine, &machine->pages[0], n_pages, err) < 0)
         return -1;
     return region_open(&machine->states, state_bytes, "recurrent states", err);
 }
 
 static int cpu_reserve_window(struct backend *backend, int n_pages, struct error *err)
 {
-    return cache_reserve(&machine_of(backend)->pages[1], n_pages, err);
+    return reserve_pages(machine_of(backend), &machine_of(backend)->pages[1], n_pages, err);
 }
 
 static int cpu_submit(struct backend *backend, const struct batch *batch, struct error *err)
@@ -152,6 +162,7 @@ int cpu_open_with(struct backend **out, const struct backend_options *options,
                          "tensor numerics need a GPU; on a CPU use --numerics exact");
 
     struct machine *machine = xcalloc(1, sizeof *machine);
+    struct placement placement;
 
     machine->backend.ops = &cpu_ops;
     machine->options = *options;
@@ -162,6 +173,9 @@ int cpu_open_with(struct backend **out, const struct backend_options *options,
         cpu_close(&machine->backend);
         return -1;
     }
+    placement_read_host(&placement);
+    placement_divide(&placement, machine->n_threads);
+    pool_place(machine->pool, &placement);
     *out = &machine->backend;
     return 0;
 }

@@ -21,3 +21,4 @@ libalign_a_SOURCES += src/cpu/step.c
 libalign_a_SOURCES += src/cpu/store.c
 libalign_a_SOURCES += src/cpu/strips.c src/cpu/strips.h
 libalign_a_SOURCES += src/cpu/weights.c src/cpu/weights.h
+libalign_a_SOURCES += src/cpu/placement.c src/cpu/placement.h

@@ -46,6 +46,7 @@ struct pool {
     int n_threads, n_started;
     atomic_bool closing;
     struct worker *workers; /* the first is the caller */
+    struct placement placement;
 
     /* Read only by a thread that holds a task, for until that ends no other job can start. */
     pool_task *function;
@@ -210,6 +211,18 @@ int pool_open(struct pool **out, int n_threads, struct error *err)
     }
     *out = pool;
     return 0;
+}
+
+void pool_place(struct pool *pool, const struct placement *placement)
+{
+    pool->placement = *placement;
+    for (int i = 1; i < pool->n_threads; i++)
+        placement_bind(placement, pool->workers[i].thread, i);
+}
+
+const struct placement *pool_placement(const struct pool *pool)
+{
+    return &pool->placement;
 }
 
 void pool_run(struct pool *pool, int n_tasks, pool_task *function, const void *job)

@@ -9,6 +9,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
+#include "cpu/placement.h"
 
 struct pool;
 
@@ -17,6 +18,11 @@ typedef void pool_task(const void *job, int task, int thread);
 
 /* N_THREADS counts the caller of pool_run. */
 int pool_open(struct pool **out, int n_threads, struct error *err);
+
+/* Keeps the workers on the nodes of PLACEMENT, which the pool then remembers. The caller stays
+ * free, since the threads that it starts later would inherit its CPUs. */
+void pool_place(struct pool *pool, const struct placement *placement);
+const struct placement *pool_placement(const struct pool *pool);
 
 /* Runs tasks 0 to N_TASKS - 1. One thread at a time may call it, and never from a task. */
 void pool_run(struct pool *pool, int n_tasks, pool_task *function, const void *job);

@@ -5,10 +5,6 @@
 
 #include "base/alloc.h"
 
-enum {
-    HUGE_PAGE_BYTES = 2 << 20
-};
-
 int region_open(struct region *out, size_t n_bytes, const char *purpose, struct error *err)
 {
     /* Room to align the start, and for the last vector of a kernel to run over the end. */

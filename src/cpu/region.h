@@ -7,6 +7,10 @@
 
 #include "base/error.h"
 
+enum {
+    HUGE_PAGE_BYTES = 2 << 20
+};
+
 struct region {
     char *bytes;
     void *mapping;

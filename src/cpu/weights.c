@@ -69,7 +69,9 @@ static size_t bytes_of(const struct packed *packed)
                          LINE_BYTES);
 }
 
-static int place_matrices(struct weights *weights, struct error *err)
+/* Any thread may meet any part of an expert, so those stay interleaved. */
+static int place_matrices(struct weights *weights, const struct placement *placement,
+                          struct error *err)
 {
     size_t n_bytes = POOL_WARM_BYTES;
 
@@ -80,7 +82,10 @@ static int place_matrices(struct weights *weights, struct error *err)
 
     char *next = weights->region.bytes;
 
+    placement_interleave(placement, next, n_bytes);
     for (int i = 0; i < weights->n_matrices; i++) {
+        if (weights->matrices[i].n_experts == 1)
+            placement_share_out(placement, next, bytes_of(&weights->matrices[i]));
         weights->matrices[i].strips = next;
         next += bytes_of(&weights->matrices[i]);
     }
@@ -114,7 +119,7 @@ int weights_load(struct weights *out, const struct plan *plan, const struct cpu_
     for (int i = 0; i < plan->n_matrices; i++)
         out->matrices[i] =
             strips_lay_out(&plan->matrices[i], uses[i], kernels->strip_outputs, options);
-    if (place_matrices(out, err) < 0)
+    if (place_matrices(out, pool_placement(pool), err) < 0)
         return -1;
 
     int n_pieces = list_pieces(&loading.pieces, out);
