@@ -12,3 +12,4 @@ dist_man_MANS += man/align-bench.1
 dist_man_MANS += man/align.7
 dist_man_MANS += man/align-performance.7
 dist_man_MANS += man/align-lm-eval.7
+dist_man_MANS += man/align-internals.7
