@@ -26,12 +26,6 @@
 #define VEC_FN static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32")
 
-/* Keeps an x86 compiler from regrouping a sum of integers, for which it would need more registers.
- */
-#ifndef IN_REGISTER
-#define IN_REGISTER(x) __asm__("" : "+v"(x))
-#endif
-
 #if defined(KERNELS_AVX512)
 #define VEC_BYTES 64
 #elif defined(KERNELS_AVX2)

@@ -85,10 +85,12 @@ VEC_FN int_vec int_dot(int_vec sum, int_vec weights, int_vec values, int_vec sig
     return sum + (int_vec)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 
+/* A tile needs all 16 registers, and GCC spills some unless each sum stays in its own. */
 VEC_FN int_vec short_dot(int_vec sum, int_vec pairs, int_vec pair)
 {
-    sum += (int_vec)_mm256_madd_epi16((__m256i)pairs, (__m256i)pair);
-    IN_REGISTER(sum);
+    int_vec products = (int_vec)_mm256_madd_epi16((__m256i)pairs, (__m256i)pair);
+
+    __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(products));
     return sum;
 }
 #endif

@@ -88,9 +88,7 @@ VEC_FN int_vec int_dot(int_vec sum, int_vec weights, int_vec values, int_vec sig
 
 VEC_FN int_vec short_dot(int_vec sum, int_vec pairs, int_vec pair)
 {
-    sum += (int_vec)_mm512_madd_epi16((__m512i)pairs, (__m512i)pair);
-    IN_REGISTER(sum);
-    return sum;
+    return sum + (int_vec)_mm512_madd_epi16((__m512i)pairs, (__m512i)pair);
 }
 #endif
 
