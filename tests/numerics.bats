@@ -1,14 +1,17 @@
 #!/usr/bin/env bats
-# The known answers of exact-1. They are align's own output, and stand beside the comparisons with
-# float64 in families.bats and unit/math.c, and with the manual in spec.bats. A change that moves
-# them needs a new numerics name.
+# The known answers of exact-1 and block-1. They are align's own output, and stand beside the
+# comparisons with float64 in families.bats and unit/math.c, and with the manual in spec.bats. A
+# change that moves them needs a new numerics name.
 
 load helpers
 load checkpoints
 
 # answer NAME OPTION...: a digest of sampled tokens and their log-probabilities, as printed.
 answer() {
-    if [[ -e $FIXTURES/$1/adapter_config.json ]]; then
+    if [[ $1 == random/* ]]; then
+        rm -rf model
+        random-checkpoint "${1#random/}" model 1
+    elif [[ -e $FIXTURES/$1/adapter_config.json ]]; then
         copy_adapter "${1#tuned/}"
     else
         copy_checkpoint "$1"
@@ -96,5 +99,23 @@ END
     assert_answers <<END
 07e625851dd492da llama --logprobs-mode processed
 5080c34c54d72aad llama --logprobs-mode processed --temperature 0
+END
+}
+
+# Only the last is wide enough for products of several blocks.
+@test "block-1 gives its known answers" {
+    assert_answers <<END
+7bb0e97676dc278e llama --numerics block
+da6f2a08cff3e30d llama --numerics block --kv-dtype f32
+80bb80866ada6a8e llama --numerics block --quantize int8
+d5b61ed870471830 mistral --numerics block
+717d64b34c553a38 gpt2 --numerics block
+7ebf6f48a62d5c4b qwen3_5 --numerics block
+633a225bc5c9b052 families/gemma2 --numerics block
+9929e400b9bb9bb4 families/gemma4_moe --numerics block
+1563cda142f5e5ea families/gpt_oss_mxfp4 --numerics block
+11ca30c066c50827 tuned/dora --numerics block
+49856fc0cd4e4b35 tuned/int4-lora --numerics block
+ffd39f74498c0510 random/smollm2-135m --numerics block
 END
 }

@@ -78,7 +78,7 @@ VEC_FN int_vec short_dot(int_vec sum, int_vec pairs, int_vec pair)
 #else
 #define INT8_STYLE INT8_SIGNS_APART
 
-/* As in vec_avx2.h. */
+/* Both are as in vec_avx2.h. */
 VEC_FN int_vec int_dot(int_vec sum, int_vec weights, int_vec values, int_vec signs)
 {
     __m512i pairs = _mm512_maddubs_epi16((__m512i)values, (__m512i)(weights ^ signs));
@@ -88,7 +88,14 @@ VEC_FN int_vec int_dot(int_vec sum, int_vec weights, int_vec values, int_vec sig
 
 VEC_FN int_vec short_dot(int_vec sum, int_vec pairs, int_vec pair)
 {
-    return sum + (int_vec)_mm512_madd_epi16((__m512i)pairs, (__m512i)pair);
+    int_vec products = (int_vec)_mm512_madd_epi16((__m512i)pairs, (__m512i)pair);
+
+#ifdef __AVX512F__
+    __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(products));
+    return sum;
+#else
+    return sum + products; /* SIMDe has no such registers */
+#endif
 }
 #endif
 

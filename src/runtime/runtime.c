@@ -155,9 +155,9 @@ static int pass_guards(struct runtime *runtime, struct error *err)
     for (int i = 0; i < runtime->n_models; i++) {
         const struct plan *plan = &runtime->models[i]->plan;
 
-        job.weight_bytes += plan_weight_bytes(plan, false);
+        job.weight_bytes += plan_weight_bytes(plan, WEIGHTS_STORED);
         if (options->device.kind == DEVICE_CPU)
-            needed_bytes += plan_weight_bytes(plan, options->device.backend.int8);
+            needed_bytes += plan_weight_bytes(plan, backend_weight_form(&options->device.backend));
     }
     if (options->device.kind == DEVICE_CPU && options->kv_memory)
         needed_bytes += MIN(*options->kv_memory, UINT64_MAX / 2);
@@ -195,7 +195,7 @@ static int open_backends(struct runtime *runtime, struct cards *cards, int max_t
 
         loaded->n_vocab = model->plan.n_vocab;
         loaded->n_labels = model->shape.n_labels;
-        loaded->cost = plan_cost(&model->plan, device->backend.int8);
+        loaded->cost = plan_cost(&model->plan, backend_weight_form(&device->backend));
         loaded->limits =
             engine_limits(&runtime->engine, model->shape.context_length, i == 0 ? max_top : 0);
     }
@@ -286,7 +286,8 @@ static int divide_memory(struct runtime *runtime, int max_seq_len, size_t unload
     if (runtime->options.has_successors && !first->info.host_memory) {
         for (int i = 0; i < runtime->n_models; i++) {
             const struct plan *plan = &runtime->models[i]->plan;
-            size_t bytes = plan_weight_bytes(plan, runtime->options.device.backend.int8);
+            size_t bytes =
+                plan_weight_bytes(plan, backend_weight_form(&runtime->options.device.backend));
 
             free_bytes -= size_min(free_bytes, bytes + runtime->loaded[i].backend->info.work_bytes);
         }
@@ -361,7 +362,7 @@ int runtime_preview(struct runtime *runtime, int max_seq_len, struct error *err)
         const struct plan *plan = &runtime->models[i]->plan;
 
         backend_size_cache(&runtime->loaded[i].backend->info, plan, options->kv_dtype);
-        weight_bytes += plan_weight_bytes(plan, options->int8);
+        weight_bytes += plan_weight_bytes(plan, backend_weight_form(options));
     }
 
     /* Memory that is short now may be free when the run starts, so that is no failure. */

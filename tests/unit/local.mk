@@ -43,7 +43,12 @@ THREAD_TESTS += tests/unit/cpu tests/unit/pool
 # Only CI asks for this one. Its own kernels come first, so the linker leaves out the real ones.
 EXTRA_PROGRAMS += tests/unit/simde
 tests_unit_simde_SOURCES = tests/unit/simde.c tests/unit/simde_avx512.h $(CPU_KERNELS)
-tests_unit_simde_CFLAGS = $(AM_CFLAGS) -DKERNELS_AVX512 $(AVX2_FLAGS) -Wno-psabi \
-	-include tests/unit/simde_avx512.h
-tests_unit_simde_LDADD = libtrial.a $(LDADD)
+SIMDE_FLAGS = $(AM_CFLAGS) $(AVX2_FLAGS) -Wno-psabi -include tests/unit/simde_avx512.h
+tests_unit_simde_CFLAGS = $(SIMDE_FLAGS) -DKERNELS_AVX512
+tests_unit_simde_LDADD = libsimde512.a libsimde256.a libtrial.a $(LDADD)
+EXTRA_LIBRARIES = libsimde512.a libsimde256.a
+libsimde512_a_SOURCES = $(INTEGER_KERNELS)
+libsimde512_a_CFLAGS = $(SIMDE_FLAGS) -DKERNELS_AVX512 -DKERNELS_VNNI
+libsimde256_a_SOURCES = $(INTEGER_KERNELS)
+libsimde256_a_CFLAGS = $(SIMDE_FLAGS) -DKERNELS_AVX2 -DKERNELS_VNNI
 UNIT_TESTS += tests/unit/bench

@@ -1,4 +1,4 @@
-/* Included before each AVX-512 kernel, this has SIMDe supply the intrinsics from AVX2. */
+/* Included before each AVX-512 or VNNI kernel, this has SIMDe supply the intrinsics from AVX2. */
 #ifndef ALIGN_TESTS_UNIT_SIMDE_AVX512_H
 #define ALIGN_TESTS_UNIT_SIMDE_AVX512_H
 
@@ -27,5 +27,11 @@ static inline __m256i halves_round(simde__m512 x)
 #undef _mm512_cvtps_ph
 #define _mm512_cvtph_ps(halves) halves_widen(halves)
 #define _mm512_cvtps_ph(x, rounding) halves_round(x)
+
+/* It has the instructions of AVX-VNNI under their other names. */
+#undef _mm256_dpbusd_avx_epi32
+#undef _mm256_dpwssd_avx_epi32
+#define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32
 
 #endif
