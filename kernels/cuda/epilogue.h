@@ -69,9 +69,10 @@ DEVICE_FN bool epilogue_completes(const struct epilogue &e, int unit, struct str
     return completes;
 }
 
-/* The whole block calls this once it has written COLUMNS of ROWS. It overwrites shared memory. */
-DEVICE_FN void product_epilogue(const struct epilogue &e, struct stretch rows,
-                                struct stretch columns)
+/* The whole block calls this once it has written COLUMNS of ROWS. It overwrites shared memory.
+ * Inlined, it would make the larger products spill registers. */
+OUTLINED_FN void product_epilogue(const struct epilogue &e, struct stretch rows,
+                                  struct stretch columns)
 {
 #pragma unroll 1
     for (int is_pair = 0; is_pair < 2; is_pair++) {

@@ -199,22 +199,22 @@ template <int FORMAT> DEVICE_FN void matmul_plain(const struct product_args &a)
                    matmul_block<FORMAT, MATMUL_TILE_MANY>>(a);
 }
 
-KERNEL(MATMUL_THREADS, 2) matmul_f32(const struct product_args a)
+KERNEL(MATMUL_THREADS, 2) matmul_f32(const __grid_constant__ struct product_args a)
 {
     matmul_plain<FORMAT_F32>(a);
 }
 
-KERNEL(MATMUL_THREADS, 2) matmul_f16(const struct product_args a)
+KERNEL(MATMUL_THREADS, 2) matmul_f16(const __grid_constant__ struct product_args a)
 {
     matmul_plain<FORMAT_F16>(a);
 }
 
-KERNEL(MATMUL_THREADS, 2) matmul_bf16(const struct product_args a)
+KERNEL(MATMUL_THREADS, 2) matmul_bf16(const __grid_constant__ struct product_args a)
 {
     matmul_plain<FORMAT_BF16>(a);
 }
 
-KERNEL(MATMUL_THREADS, 2) matmul_packed(const struct product_args a)
+KERNEL(MATMUL_THREADS, 2) matmul_packed(const __grid_constant__ struct product_args a)
 {
     matmul_by_size<matmul_block<FORMAT_PACKED, MATMUL_PACKED_FEW>,
                    matmul_block<FORMAT_PACKED, MATMUL_PACKED_SOME>,

@@ -224,7 +224,7 @@ struct product {
 
 #define DEFINE_PRODUCT(unused, name, ...)                                                          \
     KERNEL((product<__VA_ARGS__>::THREADS), (product<__VA_ARGS__>::RESIDENT))                      \
-    name(const struct product_args a)                                                              \
+    name(const __grid_constant__ struct product_args a)                                            \
     {                                                                                              \
         product<__VA_ARGS__>::run(a);                                                              \
     }

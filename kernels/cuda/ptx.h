@@ -11,6 +11,9 @@
 #define KERNEL(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, blocks)
 #define DEVICE_FN static __device__ __forceinline__
 
+/* A function with registers of its own. It can point into an argument that is __grid_constant__. */
+#define OUTLINED_FN static __device__ __noinline__
+
 /* The launch's shared_bytes, aligned to 128. */
 DEVICE_FN char *dynamic_shared()
 {

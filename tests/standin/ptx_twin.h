@@ -12,6 +12,8 @@
 #define KERNEL(threads, blocks)                                                                    \
     static __attribute__((aligned(1 << (32 - __builtin_clz((threads)-1))))) void
 #define DEVICE_FN static inline
+#define OUTLINED_FN static
+#define __grid_constant__
 
 namespace standin
 {
