@@ -40,6 +40,7 @@ EXTRA_DIST += contrib/bench/tokenizer
 EXTRA_DIST += contrib/gpu-bundle contrib/gpu-check contrib/gpu-peer
 CLEANFILES += align-gpu-check.tar.gz
 gpu_programs = align-generate align-bench random-checkpoint tests/unit/cuda tests/unit/cuda_exact
+gpu_programs += tests/unit/cuda_block
 .PHONY: gpu-bundle
 gpu-bundle: $(gpu_programs)
 	$(AM_V_GEN)$(srcdir)/contrib/gpu-bundle align-gpu-check $(gpu_programs)

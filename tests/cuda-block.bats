@@ -48,6 +48,15 @@ same_bytes() {
     align-generate "${options[@]}" --device cuda --n-slots 8 | cmp - cpu.jsonl
 }
 
+@test "a stream from one card replays on the other and on the CPU" {
+    local device
+    STANDIN_SM=90 align-generate -q -c "$FIXTURES/llama" --device cuda --numerics block --logprobs 2 \
+        --max-new-tokens 5 --prefill-chunk 32 --n-slots 8 prompts.jsonl >run.jsonl
+    for device in cuda cpu; do
+        run -0 align-verify -c "$FIXTURES/llama" --device $device --replay run.jsonl prompts.jsonl
+    done
+}
+
 @test "tensor rows, from plain bf16 operands, differ between the two cards" {
     STANDIN_SM=86 rows llama --device cuda --numerics tensor >ampere.jsonl
     STANDIN_SM=90 rows llama --device cuda --numerics tensor >hopper.jsonl

@@ -8,7 +8,7 @@ setup_file() {
     [[ -f $ALIGN_BUILDDIR/tests/standin/libcuda.so.1 ]] || return 0
     cd "$BATS_FILE_TMPDIR" || return
     "$ALIGN_SRCDIR/contrib/gpu-bundle" bundle \
-        "$ALIGN_BUILDDIR"/{align-generate,random-checkpoint,tests/unit/cuda,tests/unit/cuda_exact}
+        "$ALIGN_BUILDDIR"/{align-generate,random-checkpoint,tests/unit/cuda{,_exact,_block}}
     tar xf bundle.tar.gz
 }
 
@@ -26,7 +26,7 @@ setup() {
 
 @test "gpu-check goes on after a failure, and ends with a table" {
     STANDIN_DEVICES=0 PYTHON=false run -1 --separate-stderr bundle/gpu-check kernels peer
-    assert_equal "$(grep -c ' FAIL ' <<<"$output")" 2
+    assert_equal "$(grep -c ' FAIL ' <<<"$output")" 3
     [[ $output == *FAIL*transformers*SKIP* ]]
     assert_contains "$(<gpu-check-logs/models-against-the-CPU.log)" 'sees no GPU'
 }
@@ -34,9 +34,9 @@ setup() {
 @test "gpu-check holds a family against the CPU, and fails on a kernel that does nothing" {
     export GPU_CHECK_FAMILIES=gpt_oss
     run -0 --separate-stderr bundle/gpu-check families
-    assert_equal "$(grep -c '^gpt_oss .* PASS ' <<<"$output")" 2
+    assert_equal "$(grep -c '^gpt_oss .* PASS ' <<<"$output")" 3
     STANDIN_CORRUPT=combine run -1 --separate-stderr bundle/gpu-check families
-    assert_equal "$(grep -c '^gpt_oss .* FAIL ' <<<"$output")" 2
+    assert_equal "$(grep -c '^gpt_oss .* FAIL ' <<<"$output")" 3
 }
 
 @test "gpu-check holds a pipeline against one card, where the host has several" {
