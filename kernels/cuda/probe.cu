@@ -74,3 +74,25 @@ KERNEL(CEILING_THREADS, 1) multiply_add(const struct ceiling_args a)
     if (sum < 0.0F)
         *a.memory = 0;
 }
+
+KERNEL(CEILING_THREADS, 1) multiply_tiles(const struct ceiling_args a)
+{
+    const uint32_t pair = pack_bf16(1.0F / (float)(threadIdx.x + 2), 0.3F);
+    const uint32_t factors[4] = {pair, pair, pair, pair};
+    float tiles[CEILING_TILES][4];
+    float sum = 0.0F;
+
+    kernel_begin();
+#pragma unroll
+    for (int j = 0; j < 4 * CEILING_TILES; j++)
+        tiles[j / 4][j % 4] = (float)j;
+    for (int i = 0; i < (int)a.n; i++)
+#pragma unroll
+        for (int j = 0; j < CEILING_TILES; j++)
+            mma_bf16(tiles[j], factors, pair, pair);
+#pragma unroll
+    for (int j = 0; j < 4 * CEILING_TILES; j++)
+        sum += tiles[j / 4][j % 4];
+    if (sum < 0.0F)
+        *a.memory = 0;
+}

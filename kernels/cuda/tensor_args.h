@@ -54,11 +54,13 @@ struct compare_args {
 };
 
 /* For the ceilings: each thread of read_memory reads CEILING_DEPTH times 16 bytes, and each of
- * multiply_add does `n` times CEILING_CHAINS fused multiply-adds. */
+ * multiply_add does `n` times CEILING_CHAINS fused multiply-adds. A warp of multiply_tiles
+ * does `n` times CEILING_TILES products of 16 by 8 by 16. */
 enum {
     CEILING_THREADS = 512,
     CEILING_DEPTH = 8,
-    CEILING_CHAINS = 64
+    CEILING_CHAINS = 64,
+    CEILING_TILES = 8
 };
 
 struct ceiling_args {
@@ -73,6 +75,7 @@ struct ceiling_args {
     X(fill_noise, noise_args)                                                                      \
     X(compare_rows, compare_args)                                                                  \
     X(read_memory, ceiling_args)                                                                   \
-    X(multiply_add, ceiling_args)
+    X(multiply_add, ceiling_args)                                                                  \
+    X(multiply_tiles, ceiling_args)
 
 #endif

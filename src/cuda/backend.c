@@ -168,7 +168,7 @@ static int cuda_measure(struct backend_ceilings *out, struct backend *backend, s
 {
     struct cuda_backend *cuda = enter(backend, err);
 
-    return cuda ? ceilings_measure(out, &cuda->blas, err) : -1;
+    return cuda ? ceilings_measure(out, &cuda->blas, cuda->program.options.numerics, err) : -1;
 }
 
 static void cuda_follow(struct backend *backend, const struct backend *before)

@@ -57,6 +57,16 @@ static int set_up_chains(struct workload *work, int length, struct error *err)
     return 0;
 }
 
+static int set_up_tiles(struct workload *work, int length, struct error *err)
+{
+    if (set_up_chains(work, length, err) < 0)
+        return -1;
+    work->kernel = KERNEL_multiply_tiles;
+    work->amount = 2.0 * 16 * 8 * 16 / WARP * length * CEILING_TILES * CEILING_THREADS *
+                   work->launch.blocks[0];
+    return 0;
+}
+
 static int set_up_product(struct workload *work, int side, struct error *err)
 {
     if (noise_matrix(&work->product.in, work, FORMAT_BF16, side, err) < 0 ||
@@ -128,11 +138,13 @@ static int measure_rate(double *out, const struct blas *blas, workload_setup *se
     return 0;
 }
 
-int ceilings_measure(struct backend_ceilings *out, const struct blas *blas, struct error *err)
+int ceilings_measure(struct backend_ceilings *out, const struct blas *blas, enum numerics numerics,
+                     struct error *err)
 {
     if (measure_rate(&out->bytes_per_s, blas, set_up_reading, 128, 4 * LARGEST_SIDE, err) < 0)
         return -1;
-    if (blas->handle)
+    if (numerics == NUMERICS_TENSOR)
         return measure_rate(&out->flops_per_s, blas, set_up_product, 64, LARGEST_SIDE, err);
-    return measure_rate(&out->flops_per_s, blas, set_up_chains, 1, 1 << 16, err);
+    return measure_rate(&out->flops_per_s, blas,
+                        numerics == NUMERICS_BLOCK ? set_up_tiles : set_up_chains, 1, 1 << 16, err);
 }

@@ -5,7 +5,9 @@
 #include "cuda/blas.h"
 #include "plan/backend.h"
 
-/* The arithmetic is a large cuBLASLt product if BLAS is open, else f32 on CUDA cores. */
-int ceilings_measure(struct backend_ceilings *out, const struct blas *blas, struct error *err);
+/* The arithmetic is f32 on CUDA cores under `exact`, a large cuBLASLt product under `tensor`, and
+ * mma.sync on registers under `block`. */
+int ceilings_measure(struct backend_ceilings *out, const struct blas *blas, enum numerics numerics,
+                     struct error *err);
 
 #endif

@@ -340,11 +340,12 @@ TEST(a_step_may_outgrow_its_tables_while_another_is_in_flight)
 
 TEST(the_profile_and_the_ceilings_are_measured)
 {
-    for (int i = 0; i < 2; i++) {
-        struct backend_options options = i ? tensor : exact;
+    for (enum numerics numerics = 0; numerics <= NUMERICS_BLOCK; numerics++) {
+        struct backend_options options = exact;
         struct backend_ceilings ceilings;
         struct synthetic *model;
 
+        options.numerics = numerics;
         options.profile = true;
 
         struct backend *gpu = open_small(&model, &options);
