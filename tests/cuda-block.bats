@@ -39,6 +39,11 @@ same_bytes() {
     same_bytes llama --draft ngram --draft "model:$FIXTURES/draft" -n 2
 }
 
+@test "so they are where sequences share prefixes of several chunks, under a window too" {
+    jq -nc '(515, 270, 515) as $n | {prompt_ids: [range($n) | (. * 7 + (. / 9 | floor)) % 200 + 3]}' >prompts.jsonl
+    same_bytes families/gpt_oss -n 2 --temperature 0.2 --max-seq-len 530
+}
+
 @test "so are scores and a classifier's logits" {
     echo '{"prompt": "Seven sheep stood in a", "choices": [" field", " row of nine"]}' >prompts.jsonl
     same_bytes qwen3 --score
@@ -72,6 +77,7 @@ same_bytes() {
         --max-new-tokens 3 --prefill-chunk 32 --n-slots 8 -p A >rows.jsonl
     assert_equal "$(head -n 1 rows.jsonl | jq -r .numerics)" block-1,kv=f16,quantize=none
     grep -q ^product_block calls
+    grep -q ^block_flash calls
     grep -q ^cuGraphLaunch calls
     run -1 grep -E '^(cublas|flash_)' calls
 }
@@ -79,6 +85,8 @@ same_bytes() {
 @test "a card whose unit keeps too few bits is refused, and one with just enough is not" {
     STANDIN_UNIT_BITS=22 run -69 rows llama --device cuda --numerics block
     assert_contains "$output" 'largest sums of a product'
+    STANDIN_UNIT_BITS=22 run -69 rows llama --device cuda --numerics block --quantize int8
+    assert_contains "$output" 'largest sums of attention'
     STANDIN_UNIT_BITS=22 equals_cpu llama
     STANDIN_UNIT_BITS=23 same_bytes llama
 }

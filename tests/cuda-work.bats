@@ -21,14 +21,14 @@ last_step() {
 }
 
 attention_bytes() {
-    awk '/^(attend|flash_[0-9])/ { n += $2 } END { print n + 0 }'
+    awk '/^(attend|(block_)?flash_[0-9])/ { n += $2 } END { print n + 0 }'
 }
 
 @test "16 samples read their prompt's keys and values once, with the same bits" {
     local options=(llama --max-new-tokens 3 --temperature 1 --n-slots 16 --prefill-chunk 64)
     local numerics alone together
     long_prompts 1099
-    for numerics in tensor exact; do
+    for numerics in tensor block exact; do
         alone=$(last_step "${options[@]}" --numerics $numerics | attention_bytes)
         together=$(last_step "${options[@]}" --numerics $numerics -n 16 | attention_bytes)
         echo "$numerics: $together bytes, and $alone for one sample"
@@ -65,7 +65,7 @@ launches() {
     local family options
     echo '"A"' >prompts.jsonl
     for family in llama qwen3; do
-        for options in '--numerics tensor' '--numerics exact' '--quantize int8'; do
+        for options in '--numerics tensor' '--numerics exact' '--numerics block' '--quantize int8'; do
             # shellcheck disable=SC2086
             assert_equal "$(launches $family $options) $(launches $family $options -n 32 --n-slots 32)" '5.5 7'
         done

@@ -40,4 +40,36 @@ DEVICE_FN float attend_divide(const struct attend_args &a, int head, float sum,
     return sum / softmax.total;
 }
 
+DEVICE_FN float attend_fold_column(const struct attend_args &a, int first, int n_partials,
+                                   int column)
+{
+    int head = column / a.cache.head_dim;
+    struct softmax running = a.softmaxes[(size_t)first * a.n_heads + head];
+    float sum = a.sums[(size_t)first * a.out.width + column];
+
+    for (size_t i = first + 1; i < (size_t)(first + n_partials); i++) {
+        struct softmax segment = a.softmaxes[i * a.n_heads + head];
+        float part = a.sums[i * a.out.width + column];
+        float kept, added;
+
+        if (segment.total == 0.0F)
+            continue;
+        exact_chunk_weights(&kept, &added, &running.maximum, segment.maximum);
+        running.total = exact_chunk_fold(running.total, kept, segment.total, added);
+        sum = exact_chunk_fold(sum, kept, part, added);
+    }
+    return attend_divide(a, head, sum, running);
+}
+
+/* Heads have any size, so the four columns need not be of one. */
+DEVICE_FN float4 attend_fold(const struct attend_args &a, int first, int n_partials, int column)
+{
+    float y[4];
+
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        y[i] = attend_fold_column(a, first, n_partials, min(column + i, a.out.width - 1));
+    return pack4(y);
+}
+
 #endif

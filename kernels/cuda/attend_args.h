@@ -105,6 +105,7 @@ enum {
     FLASH_KEYS = 32,
     FLASH_QUERIES = 64, /* of a thread block: its tokens times the heads of one group */
     FLASH_THREADS = 128,
+    FLASH_STEP_BYTES = FLASH_KEYS / PAGE_SLOTS * sizeof(struct page_steps),
     FLASH_MAX_DIM = 256,
     FLASH_MAX_VALUE_DIM = 128 /* wider heads share their values out among thread blocks */
 };

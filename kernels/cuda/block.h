@@ -11,7 +11,18 @@
 
 static_assert(BLOCK_DEPTH == 4 * WARP, "a lane holds four values of a block");
 
-/* The lane sum of a block's squares. Threads t, t + 4 and so on hold the lanes 4 t to 4 t + 3. */
+/* exact_fold_lanes, where thread t of four neighbours holds the lanes 4 t to 4 t + 3. */
+DEVICE_FN float fold_lanes_of_four(float lanes[4])
+{
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        lanes[i] += __shfl_xor_sync(ALL_LANES, lanes[i], 2);
+        lanes[i] += __shfl_xor_sync(ALL_LANES, lanes[i], 1);
+    }
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+}
+
+/* The lane sum of a block's squares. */
 DEVICE_FN float block_squares_in_order(const float x[4])
 {
     int group = (int)threadIdx.x % WARP / 4;
@@ -25,10 +36,8 @@ DEVICE_FN float block_squares_in_order(const float x[4])
 
             lanes[i] = fmaf(value, value, lanes[i]);
         }
-        lanes[i] += __shfl_xor_sync(ALL_LANES, lanes[i], 2);
-        lanes[i] += __shfl_xor_sync(ALL_LANES, lanes[i], 1);
     }
-    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+    return fold_lanes_of_four(lanes);
 }
 
 /* That order is a long wait. No square is rounded more than 12 times in it, or 9 in a tree, so the

@@ -22,6 +22,17 @@ static inline struct launch block_attend_launch(const struct attend_args *a, int
     return launch;
 }
 
-#define BLOCK_KERNELS(X) X(block_attend, attend_args)
+/* For kernel block_flash_DIM, which takes heads of up to DIM. */
+static inline struct launch block_flash_launch(int dim, int n_kv_heads, int n_tiles)
+{
+    struct launch launch = flash_launch(dim, n_kv_heads, n_tiles);
+
+    launch.shared_bytes += FLASH_STAGES(dim) * FLASH_STEP_BYTES;
+    return launch;
+}
+
+#define BLOCK_KERNELS(X)                                                                           \
+    X(block_attend, attend_args)                                                                   \
+    X(block_flash_64, attend_args) X(block_flash_128, attend_args) X(block_flash_256, attend_args)
 
 #endif

@@ -9,12 +9,13 @@ cuda_kernel_sources += kernels/cuda/pick.cu
 cuda_kernel_sources += kernels/cuda/store.cu
 cuda_kernel_sources += kernels/cuda/flash.cu kernels/cuda/prepare.cu kernels/cuda/probe.cu
 cuda_kernel_sources += kernels/cuda/product.cu
-cuda_kernel_sources += kernels/cuda/block_attend.cu
+cuda_kernel_sources += kernels/cuda/block_attend.cu kernels/cuda/block_flash.cu
 
 cuda_kernel_headers = kernels/cuda/args.h kernels/cuda/device.h kernels/cuda/exact_args.h
 cuda_kernel_headers += kernels/cuda/attend_args.h kernels/cuda/tile.h
 cuda_kernel_headers += kernels/cuda/activate.h kernels/cuda/norm.h kernels/cuda/store.h
 cuda_kernel_headers += kernels/cuda/epilogue.h kernels/cuda/epilogue_args.h
+cuda_kernel_headers += kernels/cuda/attend_args.h kernels/cuda/flash.h kernels/cuda/tile.h
 cuda_kernel_headers += kernels/cuda/list.h kernels/cuda/ptx.h kernels/cuda/tensor_args.h
 cuda_kernel_headers += kernels/cuda/block.h kernels/cuda/block_args.h
 cuda_kernel_headers += kernels/cuda/attend.h kernels/cuda/rows.h kernels/cuda/select.h

@@ -73,7 +73,8 @@ DEVICE_FN void store_in_cache(const struct cache &cache, size_t at, const float 
     }
 }
 
-/* Turns a key and its value into the integers of kernels/block.h. */
+/* Turns a key and its value into the integers of kernels/block.h. Here too the key of a value that
+ * is not finite carries the NaN. */
 DEVICE_FN void store_round(struct page_steps *steps, int slot, float *key, float *value, int n)
 {
     float key_step = block_step(lane_squares(key, n, 0.0F));
@@ -89,8 +90,10 @@ DEVICE_FN void store_round(struct page_steps *steps, int slot, float *key, float
         key[d] = block_round(key[d], block_inverse(key_step), BLOCK_F16_DIGITS);
         value[d] = block_round(value[d], block_inverse(value_step), BLOCK_F16_DIGITS);
     }
-    if (own_lane() == 0)
-        steps->keys[slot] = key_step, steps->values[slot] = value_step;
+    if (own_lane() == 0) {
+        steps->keys[slot] = value_step < INFINITY ? key_step : NAN;
+        steps->values[slot] = value_step;
+    }
     __syncwarp();
 }
 

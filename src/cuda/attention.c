@@ -69,7 +69,7 @@ void attention_lay_out(struct attention *attention, const struct plan *plan,
 {
     size_t n_spare = (size_t)limits->max_rows * ((limits->max_positions - 1) / SEGMENT_KEYS);
 
-    attention->may_flash = options->numerics == NUMERICS_TENSOR && options->kv_dtype == DTYPE_F16 &&
+    attention->may_flash = options->numerics != NUMERICS_EXACT && options->kv_dtype == DTYPE_F16 &&
                            !options->reference_attention;
     attention->is_reference = options->reference_attention;
     attention->tiling.max_partials = limits->max_rows + (int)size_min(n_spare, MAX_SPARE_PARTIALS);

@@ -40,11 +40,16 @@ int launch_store(const struct call *call)
 static int launch_flash(const struct call *call, struct attend_args *args)
 {
     static const enum kernel kernels[] = {KERNEL_flash_64, KERNEL_flash_128, KERNEL_flash_256};
+    static const enum kernel in_blocks[] = {KERNEL_block_flash_64, KERNEL_block_flash_128,
+                                            KERNEL_block_flash_256};
     int size = (args->cache.head_dim > 64) + (args->cache.head_dim > 128);
+    int n_kv_heads = args->cache.n_kv_heads;
+    int n_tiles = call->step->bounds.n_tiles;
 
-    return call_run(call, kernels[size],
-                    flash_launch(64 << size, args->cache.n_kv_heads, call->step->bounds.n_tiles),
-                    args);
+    if (args->cache.has_steps)
+        return call_run(call, in_blocks[size], block_flash_launch(64 << size, n_kv_heads, n_tiles),
+                        args);
+    return call_run(call, kernels[size], flash_launch(64 << size, n_kv_heads, n_tiles), args);
 }
 
 static int launch_exact(const struct call *call, struct attend_args *args)
@@ -93,6 +98,7 @@ int launch_attend(const struct call *call)
         return -1;
     if (args.arrivals)
         return 0;
-    return call_run(call, flashes ? KERNEL_flash_finish : KERNEL_attend_finish,
+    return call_run(call,
+                    flashes && !args.cache.has_steps ? KERNEL_flash_finish : KERNEL_attend_finish,
                     columns_launch(args.out.pitch, call->bound), &args);
 }

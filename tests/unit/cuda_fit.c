@@ -58,6 +58,9 @@ static void check_flash(void)
     check(KERNEL_flash_64, flash_launch(64, 1, MANY_ROWS));
     check(KERNEL_flash_128, flash_launch(128, 1, MANY_ROWS));
     check(KERNEL_flash_256, flash_launch(FLASH_MAX_DIM, 1, MANY_ROWS));
+    check(KERNEL_block_flash_64, block_flash_launch(64, 1, MANY_ROWS));
+    check(KERNEL_block_flash_128, block_flash_launch(128, 1, MANY_ROWS));
+    check(KERNEL_block_flash_256, block_flash_launch(FLASH_MAX_DIM, 1, MANY_ROWS));
 }
 
 static void check_matmul(int kernel, enum format format)
@@ -109,6 +112,7 @@ static void check_columns(void)
     for (size_t i = 0; i < ARRAY_SIZE(kernels); i++)
         check(kernels[i], columns_launch(SHAPE_MAX_VOCAB, MANY_ROWS));
     check(KERNEL_read_memory, (struct launch){.threads = CEILING_THREADS});
+    check(KERNEL_multiply_tiles, (struct launch){.threads = CEILING_THREADS});
     check(KERNEL_multiply_add, (struct launch){.threads = CEILING_THREADS});
 }
 
