@@ -32,7 +32,8 @@ static int check_form(struct model *base, const struct model *model, struct erro
 static int refuse_own(const struct model *model, const char *what, struct error *err)
 {
     return error_set(err, STATUS_DATA,
-                     "%s: has another %s than the running model, so it " CANNOT_SHARE,
+                     "%s: has another %s than the running model, so it " CANNOT_SHARE
+                     "; remove that from the folder to use the running model's",
                      model->folders.adapter, what);
 }
 
@@ -52,7 +53,7 @@ static int check_tokenizer(const struct runtime *runtime, const struct model *mo
                 tokenizer_eos(own) == tokenizer_eos(running);
 
     tokenizer_close(own);
-    return same ? 0 : refuse_own(model, "tokenizer", err);
+    return same ? 0 : refuse_own(model, CHECKPOINT_TOKENIZER, err);
 }
 
 static int check_template(const struct runtime *runtime, const struct model *model,
