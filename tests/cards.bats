@@ -23,7 +23,7 @@ receipt() {
 # write_large: a checkpoint with 54 MiB of tied embeddings, and 6 layers of 7 MiB.
 write_large() {
     random-checkpoint smollm2-135m large 6
-    large=(-c large --prefill-chunk 8 --n-slots 2 --numerics exact --max-new-tokens 2 -p A)
+    large=(-c large --threads 1 --prefill-chunk 8 --n-slots 2 --numerics exact --max-new-tokens 2 -p A)
 }
 
 @test "exact rows over four cards are the CPU's in every family" {
@@ -38,6 +38,20 @@ write_large() {
     for fixture in qwen3_5 families/{gemma4,gpt_neox,gpt_oss_mxfp4}; do
         same_rows "$fixture" cuda cuda:1,2,0 --numerics tensor --prefill-chunk 12 --n-slots 4
     done
+}
+
+@test "block rows over cards of two models are the CPU's" {
+    STANDIN_ODD_CARD=0 same_rows qwen3 cpu cuda:1,0 --numerics block
+    same_rows families/gemma4_moe cpu cuda:0,2,1 --numerics block --max-new-tokens 2
+}
+
+@test "picks that depend on the tokens before them are the CPU's" {
+    cat >prompts.jsonl <<'END'
+{"prompt": "A", "params": {"temperature": 1, "mirostat": 2}}
+{"prompt": "B", "params": {"regex": "[a-f]{2}[0-9]+"}}
+{"prompt": "C", "params": {"temperature": 1, "samples": 3, "frequency_penalty": 1}}
+END
+    same_rows llama cpu cuda:0,1,2 --numerics exact --draft ngram
 }
 
 @test "adapters, packed weights and int8 give one card's rows" {
@@ -106,6 +120,12 @@ write_large() {
     align-generate -q --bare "${large[@]}" --device cpu | cmp - group.jsonl
     STANDIN_MEMORY_MIB=32 run -75 align-generate -q "${large[@]}" --device cuda:0,1
     assert_contains "$output" 'more cards of this size would not be enough'
+}
+
+@test "a sequence that does not fit says how many cards it needs" {
+    write_large
+    STANDIN_MEMORY_MIB=170 run -75 align-generate -q "${large[@]}" --device cuda --max-new-tokens 8000
+    assert_contains "$output" 'give --device at least 2 cards'
 }
 
 @test "a small card gets few layers, and no more pages than it has room for" {

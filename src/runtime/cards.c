@@ -1,5 +1,6 @@
 #include "runtime/cards.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
@@ -111,8 +112,13 @@ int cards_advise(const struct cards *cards, struct error *err)
 
     if (n_least == 0)
         return error_append(err, "; more cards of this size would not be enough");
-    if (n_least == cards->demand.n_cards)
-        return -1;
+    /* By the estimate they were enough, so it was a little short or the user set the limit. */
+    if (n_least == cards->demand.n_cards) {
+        if (cards->runtime->options.kv_memory || !strstr(err->message, "GPU memory") ||
+            n_least == BACKEND_MAX_CARDS)
+            return -1;
+        n_least++;
+    }
     error_append(err, "; the model needs %d cards of this size, as in --device cuda:0", n_least);
     for (int i = 1; i < n_least; i++)
         error_append(err, ",%d", i);

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/host.h"
 #include "cuda/cuda.h"
 #include "engine/window.h"
 #include "plan/slice.h"
@@ -13,7 +14,9 @@
 #define TOKEN_SCRATCH 1.5
 
 enum {
-    ROW_STEP = 128 /* a card pads its buffers to a multiple of so many rows */
+    ROW_STEP = 128,         /* a card pads its buffers to a multiple of so many rows */
+    LOADER_BYTES = 8 << 20, /* of a card, for each thread while it loads weights */
+    MAX_LOADERS = 8
 };
 
 /* What some operations take on a card: once, and for each sequence. */
@@ -104,25 +107,32 @@ static struct place *find_places(int *n_places, const struct cut_demand *demand)
     return places;
 }
 
-/* The sequences that fit in FREE_BYTES beside the operations between two places. */
-static double room_between(const struct place *from, const struct place *to, double free_bytes)
-{
-    double left = free_bytes - (to->before.fixed_bytes - from->before.fixed_bytes);
+/* What a card has for weights, and how much of that loading them needs to be left. */
+struct space {
+    double free_bytes, loading_bytes;
+};
 
-    if (left < 0)
-        return left;
+/* The sequences that fit in SPACE beside the operations between two places. */
+static double room_between(const struct place *from, const struct place *to, struct space space)
+{
+    double fixed_bytes = to->before.fixed_bytes - from->before.fixed_bytes;
+    double left = space.free_bytes - fixed_bytes;
+    double loading_bytes = MIN(space.loading_bytes, fixed_bytes);
+
+    if (left < loading_bytes)
+        return left - loading_bytes;
     return (double)cuda_usable_bytes((size_t)left) /
            MAX(to->before.sequence_bytes - from->before.sequence_bytes, 1);
 }
 
 /* Finds where CARD should start if it is to end at place END. Every card gets something. */
-static void extend(struct place *places, int end, int card, double free_bytes)
+static void extend(struct place *places, int end, int card, struct space space)
 {
     struct place *to = &places[end];
 
     to->room[card] = -INFINITY;
     for (int from = card; from < (card == 0 ? 1 : end); from++) {
-        double room = room_between(&places[from], to, free_bytes);
+        double room = room_between(&places[from], to, space);
 
         if (card > 0)
             room = MIN(room, places[from].room[card - 1]);
@@ -138,11 +148,16 @@ struct cut cut_balance(const struct cut_demand *demand)
     int n_places;
     struct place *places = find_places(&n_places, demand);
     struct cut cut = {.n_slices = MIN(demand->n_cards, n_places - 1)};
+    int n_threads = demand->options->n_threads > 0 ? demand->options->n_threads : host_n_cpus();
     double work_bytes = buffer_bytes(demand, false);
 
-    for (int card = 0; card < cut.n_slices; card++)
+    for (int card = 0; card < cut.n_slices; card++) {
+        struct space space = {(double)demand->free_bytes[card] - work_bytes,
+                              (double)LOADER_BYTES * MIN(n_threads, MAX_LOADERS)};
+
         for (int end = card + 1; end < n_places; end++)
-            extend(places, end, card, (double)demand->free_bytes[card] - work_bytes);
+            extend(places, end, card, space);
+    }
 
     const struct place *place = &places[n_places - 1];
 
