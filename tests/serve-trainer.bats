@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What a trainer does to align-serve: pauses, new weights and adapters.
-# shellcheck disable=SC2154 # serve.bash sets $url
+# shellcheck disable=SC2153,SC2154 # serve.bash sets $MODEL and $url
 
 load helpers
 load serve
