@@ -106,7 +106,7 @@ load_adapter() {
 
 @test "adapters share a batch and a prompt with the model, and each gives its own bytes" {
     serve --model-root "$FIXTURES/tuned"
-    load_adapter lora lora
+    load_adapter lora lora >loaded
     load_adapter lora-qv lora-qv
     assert_equal "$(get /v1/models | jq -r '[.data[1:][].id] | join(" ")')" 'lora lora-qv'
     get /server_info | jq -e '.vllm_config.lora_config.max_lora_rank >= 512'
@@ -119,6 +119,7 @@ load_adapter() {
     post /resume ''
     wait "${clients[@]}"
     assert_from llama.json 8 "$MODEL"
+    assert_equal "$(jq .system_fingerprint loaded)" "$(jq .system_fingerprint lora.json)"
     for adapter in lora lora-qv; do
         assert_from "$adapter.json" 8 "$MODEL" --adapter "$FIXTURES/tuned/$adapter"
         assert_equal "$(jq -r .model "$adapter.json")" "$adapter"

@@ -30,7 +30,8 @@ struct choice {
     size_t text_offset; /* in characters, of the next token */
 };
 
-/* Adds what SAMPLE has that is new. Returns whether there was any. */
+/* Adds what SAMPLE has that is new, and returns whether there was any. Call it only once for a
+ * sample that is done. */
 bool choice_update(struct choice *choice, const struct sample *sample);
 
 struct row_tokens piece_tokens(const struct piece *piece, size_t n_top);

@@ -226,9 +226,9 @@ void desk_name_weights(char out[CALL_FINGERPRINT_SIZE], const struct desk *desk,
              runtime->numerics);
 }
 
-void desk_fingerprint(char out[CALL_FINGERPRINT_SIZE], struct desk *desk)
+void desk_fingerprint(char out[CALL_FINGERPRINT_SIZE], struct desk *desk, const char *adapter)
 {
     pthread_mutex_lock(&desk->lock);
-    desk_name_weights(out, desk, NULL);
+    desk_name_weights(out, desk, adapter ? desk_find_adapter(desk, adapter) : NULL);
     pthread_mutex_unlock(&desk->lock);
 }

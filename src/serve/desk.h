@@ -79,7 +79,7 @@ void desk_list_adapters(struct buffer *names, struct desk *desk);
 
 struct desk_figures desk_figures(struct desk *desk);
 
-/* The system_fingerprint of a call to the model that would begin now. */
-void desk_fingerprint(char out[CALL_FINGERPRINT_SIZE], struct desk *desk);
+/* The system_fingerprint of a call that would begin now, with ADAPTER unless that is NULL. */
+void desk_fingerprint(char out[CALL_FINGERPRINT_SIZE], struct desk *desk, const char *adapter);
 
 #endif

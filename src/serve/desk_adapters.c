@@ -1,7 +1,7 @@
 /* The adapters that requests have loaded, by name. */
 #include "serve/desk_internal.h"
 
-static struct served_adapter *find(const struct desk *desk, const char *name)
+struct served_adapter *desk_find_adapter(const struct desk *desk, const char *name)
 {
     struct served_adapter *adapter = desk->adapters;
 
@@ -18,7 +18,7 @@ static int refuse_name(struct refusal *why, const char *name)
 
 int desk_hold_adapter(struct desk *desk, struct call *call, struct refusal *why)
 {
-    call->adapter = find(desk, call->model);
+    call->adapter = desk_find_adapter(desk, call->model);
     if (!call->adapter)
         return refuse_name(why, call->model);
     call->adapter->n_calls++;
@@ -29,7 +29,7 @@ int desk_check_adapter(struct desk *desk, const char *name, struct refusal *why)
 {
     pthread_mutex_lock(&desk->lock);
 
-    int result = find(desk, name) ? 0 : refuse_name(why, name);
+    int result = desk_find_adapter(desk, name) ? 0 : refuse_name(why, name);
 
     pthread_mutex_unlock(&desk->lock);
     return result;
@@ -54,7 +54,7 @@ static void free_adapter(struct served_adapter *adapter)
 /* The calls that wait for one of the same name get this one. */
 static void serve_adapter(struct desk *desk, struct served_adapter *adapter)
 {
-    struct served_adapter *old = find(desk, adapter->name), **end = &desk->adapters;
+    struct served_adapter *old = desk_find_adapter(desk, adapter->name), **end = &desk->adapters;
 
     for (struct call *call = desk->waiting; call && old; call = call->next) {
         if (call->adapter != old)
@@ -98,7 +98,7 @@ int desk_remove_adapter(struct desk *desk, const char *name, struct refusal *why
 {
     pthread_mutex_lock(&desk->lock);
 
-    struct served_adapter *adapter = find(desk, name);
+    struct served_adapter *adapter = desk_find_adapter(desk, name);
 
     if (adapter)
         adapter->state = ADAPTER_RETIRED;

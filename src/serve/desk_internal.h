@@ -56,6 +56,9 @@ void desk_end_call(struct desk *desk, struct call *call);
 void desk_name_weights(char out[CALL_FINGERPRINT_SIZE], const struct desk *desk,
                        const struct served_adapter *adapter);
 
+/* Or NULL. */
+struct served_adapter *desk_find_adapter(const struct desk *desk, const char *name);
+
 /* Gives CALL the adapter that its `model` names. */
 int desk_hold_adapter(struct desk *desk, struct call *call, struct refusal *why);
 

@@ -93,7 +93,7 @@ int route_server_info(struct exchange *exchange)
     struct buffer *out = &exchange->reply;
     char fingerprint[CALL_FINGERPRINT_SIZE];
 
-    desk_fingerprint(fingerprint, exchange->server->desk);
+    desk_fingerprint(fingerprint, exchange->server->desk, NULL);
     json_begin_object(out);
     json_member_string(out, "system_fingerprint", fingerprint);
     json_member_bool(out, "paused", desk_figures(exchange->server->desk).pause != PAUSE_NONE);

@@ -3,11 +3,12 @@
 #include "serve/model_root.h"
 #include "serve/routes.h"
 
-static int say_done(struct exchange *exchange, const char *status)
+/* With the fingerprint of the ADAPTER of that name, or of the model for NULL. */
+static int say_done(struct exchange *exchange, const char *status, const char *adapter)
 {
     char fingerprint[CALL_FINGERPRINT_SIZE];
 
-    desk_fingerprint(fingerprint, exchange->server->desk);
+    desk_fingerprint(fingerprint, exchange->server->desk, adapter);
     json_begin_object(&exchange->reply);
     json_member_string(&exchange->reply, "status", status);
     json_member_string(&exchange->reply, "system_fingerprint", fingerprint);
@@ -25,7 +26,7 @@ int route_pause(struct exchange *exchange)
     for (enum pause pause = PAUSE_WAIT; pause <= PAUSE_ABORT; pause++) {
         if (!exchange->mode || strcmp(exchange->mode, names[pause]) == 0) {
             desk_pause(exchange->server->desk, pause);
-            return say_done(exchange, "paused");
+            return say_done(exchange, "paused", NULL);
         }
     }
     return refuse_field(&exchange->why, "mode", "takes wait, keep or abort");
@@ -36,7 +37,7 @@ int route_resume(struct exchange *exchange)
     if (exchange_check_fields(exchange, FIELDS("model")) < 0)
         return -1;
     desk_pause(exchange->server->desk, PAUSE_NONE);
-    return say_done(exchange, "resumed");
+    return say_done(exchange, "resumed", NULL);
 }
 
 static int refuse_load(struct refusal *why, const char *field, const struct error *err)
@@ -95,7 +96,7 @@ int route_update_weights(struct exchange *exchange)
                   check_base(server, folder, why) < 0 || update_weights(server, folder, why) < 0;
 
     free(folder);
-    return failed ? -1 : say_done(exchange, "updated");
+    return failed ? -1 : say_done(exchange, "updated", NULL);
 }
 
 static int read_name(const char **out, const struct exchange *exchange, struct refusal *why)
@@ -137,7 +138,7 @@ static int load_adapter(struct exchange *exchange, bool may_replace)
         return refuse_field(why, "lora_name",
                             "'%.200s' has already been loaded; set load_inplace to replace it",
                             name);
-    return add_adapter(exchange, name) < 0 ? -1 : say_done(exchange, "loaded");
+    return add_adapter(exchange, name) < 0 ? -1 : say_done(exchange, "loaded", name);
 }
 
 int route_load_adapter(struct exchange *exchange)
@@ -158,5 +159,5 @@ int route_unload_adapter(struct exchange *exchange)
         read_name(&name, exchange, &exchange->why) < 0 ||
         desk_remove_adapter(exchange->server->desk, name, &exchange->why) < 0)
         return -1;
-    return say_done(exchange, "unloaded");
+    return say_done(exchange, "unloaded", NULL);
 }

@@ -34,7 +34,10 @@ static void assert_json(const char *text, size_t length)
 {
     struct json *value;
 
-    assert(json_parse(&value, NULL, text, length, NULL, NULL) == 0);
+    if (json_parse(&value, NULL, text, length, NULL, NULL) < 0) {
+        fprintf(stderr, "not JSON: %s\n", text);
+        abort();
+    }
     json_free(value);
 }
 
@@ -60,9 +63,10 @@ static void run_sample(struct choice *choice, struct sample *sample, const uint8
         goes_on =
             sample_listener.on_token(sample->parts, &(struct engine_token){id, id, -3, top}) &&
             i < 8;
-        if (!goes_on)
+        if (goes_on)
+            choice_update(choice, sample);
+        else
             sample_listener.on_end(sample->parts, ENGINE_END_STOPPED);
-        choice_update(choice, sample);
     }
     choice_update(choice, sample);
 }
