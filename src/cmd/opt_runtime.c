@@ -32,7 +32,7 @@ static struct draft_source draft_source_of(const char *text)
             (has_path ? *colon && colon[1] : !*colon))
             return (struct draft_source){kind, has_path ? colon + 1 : NULL};
     }
-    cli_usage_error("--draft takes ngram, stream:FILE or model:DIR, not '%s'", text);
+    cli_usage_error("--draft takes ngram, mtp, stream:FILE or model:DIR, not '%s'", text);
 }
 
 static void add_stage(void *input, const char *text)
@@ -41,7 +41,13 @@ static void add_stage(void *input, const char *text)
 
     if (runtime->engine.n_stages == ENGINE_MAX_STAGES)
         cli_usage_error("--draft can be given %d times at most", ENGINE_MAX_STAGES);
-    runtime->drafts[runtime->engine.n_stages++] = draft_source_of(text);
+
+    struct draft_source source = draft_source_of(text);
+
+    for (int i = 0; i < runtime->engine.n_stages; i++)
+        if (source.kind == DRAFT_MTP && runtime->drafts[i].kind == DRAFT_MTP)
+            cli_usage_error("--draft mtp can be given only once");
+    runtime->drafts[runtime->engine.n_stages++] = source;
 }
 
 #define OWN(member) FIELD(opt_runtime, member)
@@ -63,7 +69,7 @@ static const struct option_row table[] = {
     {"bucketed", OPTION_SWITCH, OWN(bucketed), NULL, "Run static batches, one after another"},
     {"no_graphs", OPTION_SWITCH, ENGINE(no_graphs), NULL,
      "On a GPU, launch each kernel instead of a graph"},
-    {"draft", OPTION_ACTION, NO_FIELD, "ngram|stream:FILE|model:DIR",
+    {"draft", OPTION_ACTION, NO_FIELD, "ngram|mtp|stream:FILE|model:DIR",
      "Speculate with such drafts; repeat for a chain", .act = add_stage},
     {"draft_tokens", OPTION_COUNT, ENGINE(draft_tokens), "N", "The longest draft (default: 8)",
      .min = 1, .max = ENGINE_MAX_DRAFT_TOKENS},

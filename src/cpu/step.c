@@ -1,7 +1,27 @@
 /* The table of operations: the memory that they work in, and one step through them. */
+#include <string.h>
+
 #include "base/clock.h"
 #include "cpu/machine.h"
 #include "cpu/overlays.h"
+
+static void run_enter(const struct machine *machine, const struct op *op)
+{
+    size_t width = machine->buffers[op->out].width;
+
+    for (int i = 0; i < machine->batch->n_rows; i++)
+        memcpy(row_of(machine, op->out, i), machine->batch->entering + i * width,
+               width * sizeof(float));
+}
+
+static void run_leave(const struct machine *machine, const struct op *op)
+{
+    size_t width = machine->buffers[op->in].width;
+
+    for (int i = 0; machine->batch->leaving && i < machine->batch->n_rows; i++)
+        memcpy(machine->batch->leaving + i * width, row_of(machine, op->in, i),
+               width * sizeof(float));
+}
 
 static const struct operation {
     void (*run)(const struct machine *machine, const struct op *op);
@@ -22,6 +42,8 @@ static const struct operation {
     [OP_ADAPT] = {run_adapt, NULL},
     [OP_GATHER] = {run_gather, NULL},
     [OP_PICK] = {run_pick, need_of_pick},
+    [OP_ENTER] = {run_enter, NULL},
+    [OP_LEAVE] = {run_leave, NULL},
 };
 
 static struct scratch_need largest_need(const struct machine *machine)

@@ -144,9 +144,10 @@ static int cuda_submit(struct backend *backend, const struct batch *batch, struc
     if (transfer_send(transfer, program, &step, batch, err) < 0 ||
         (cuda->before &&
          handoff_take(&cuda->before->handoffs[turn], program, batch->n_rows, err) < 0) ||
+        (batch->entering && handoff_enter(&cuda->handoffs[turn], program, batch, err) < 0) ||
         (replays ? graphs_launch(&cuda->graphs, program, &step, err)
                  : launch_step(program, &step, transfer->marks, err)) < 0 ||
-        handoff_give(&cuda->handoffs[turn], program, batch->n_rows, err) < 0)
+        handoff_give(&cuda->handoffs[turn], program, batch, err) < 0)
         return -1;
     return transfer_queue_results(transfer, program, batch, err);
 }
@@ -158,10 +159,14 @@ static int cuda_wait(const struct pick_result **out, struct backend *backend, st
     if (!cuda)
         return -1;
 
-    struct transfer *transfer = &cuda->transfers[cuda->n_waited++ % backend->info.max_in_flight];
+    size_t turn = cuda->n_waited++ % backend->info.max_in_flight;
+    struct transfer *transfer = &cuda->transfers[turn];
 
     *out = transfer->results;
-    return transfer_wait(transfer, backend->op_seconds, cuda->program.plan, err);
+    if (transfer_wait(transfer, backend->op_seconds, cuda->program.plan, err) < 0)
+        return -1;
+    handoff_deliver(&cuda->handoffs[turn], &cuda->program);
+    return 0;
 }
 
 static int cuda_measure(struct backend_ceilings *out, struct backend *backend, struct error *err)

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "engine/draft_model.h"
+#include "engine/draft_head.h"
 #include "engine/lookup.h"
 #include "engine/step_cost.h"
 
@@ -31,7 +31,7 @@ struct odds {
 };
 
 struct stage {
-    struct draft_model *model; /* NULL for lookup */
+    struct draft_model *model; /* NULL for lookup, and for the head */
     double step_cost;          /* of the model, over the fixed cost of a step */
     struct odds odds[N_CLASSES];
 };
@@ -43,6 +43,8 @@ struct drafter {
     bool is_timed; /* the steps of a very small model are too short to be timed */
     struct step_cost cost;
     struct lookup lookup;
+    struct draft_head *head; /* or NULL */
+    int head_stage;
     struct stage stages[ENGINE_MAX_STAGES];
     struct engine_stage_stats *stats;
     struct draft_order *orders; /* [n_slots] */
@@ -64,9 +66,10 @@ static struct odds first_odds(const struct engine_model *model, int class)
     return (struct odds){rate, 1 - rate, .probe_gap = FIRST_PROBE_GAP};
 }
 
-struct drafter *drafter_new(const struct engine_model *model, const struct engine_config *config,
+struct drafter *drafter_new(struct cache *cache, const struct engine_config *config,
                             struct engine_stage_stats *stats)
 {
+    const struct engine_model *model = cache->model;
     struct drafter *drafter = xcalloc(1, sizeof *drafter);
     double small_step_rows = SMALL_STEP_FLOPS / (model->cost.token_flops + model->cost.pick_flops);
 
@@ -83,9 +86,14 @@ struct drafter *drafter_new(const struct engine_model *model, const struct engin
 
         for (int j = 0; j < N_CLASSES; j++)
             stage->odds[j] = first_odds(config->stages[i], j);
-        if (config->stages[i]) {
+        if (!config->stages[i])
+            continue;
+        stage->step_cost = config->stages[i]->cost.read_bytes / model->cost.read_bytes;
+        if (config->stages[i]->head_width > 0) {
+            drafter->head = draft_head_new(config->stages[i], cache, config);
+            drafter->head_stage = i;
+        } else {
             stage->model = draft_model_new(config->stages[i], i, config);
-            stage->step_cost = config->stages[i]->cost.read_bytes / model->cost.read_bytes;
         }
     }
     return drafter;
@@ -97,6 +105,7 @@ void drafter_free(struct drafter *drafter)
         return;
     for (int i = 0; i < drafter->config->n_stages; i++)
         draft_model_free(drafter->stages[i].model);
+    draft_head_free(drafter->head);
     lookup_release(&drafter->lookup);
     free(drafter->orders);
     free(drafter);
@@ -117,6 +126,24 @@ void drafter_time_step(struct drafter *drafter, const struct batch *batch, doubl
 
     if (drafter->config->n_stages > 0 && drafter->is_timed && is_decoding)
         step_cost_learn(&drafter->cost, batch->n_rows, seconds);
+}
+
+float *drafter_hidden_room(const struct drafter *drafter)
+{
+    return drafter->head ? draft_head_room(drafter->head) : NULL;
+}
+
+int drafter_follow(struct drafter *drafter, const struct step *step,
+                   const struct pick_result *results, struct error *err)
+{
+    if (!drafter->head)
+        return 0;
+
+    double start = clock_seconds();
+    int result = draft_head_follow(drafter->head, step, results, err);
+
+    drafter->stats[drafter->head_stage].seconds += clock_seconds() - start;
+    return result;
 }
 
 /* Adds tokens while each raises the tokens gained for the time spent. */
@@ -228,7 +255,8 @@ static int propose_from_model(struct drafter *drafter, struct stage *stage,
 
     double start = clock_seconds();
 
-    if (draft_model_propose(stage->model, drafter->orders, n_orders, err) < 0)
+    if ((stage->model ? draft_model_propose(stage->model, drafter->orders, n_orders, err)
+                      : draft_head_propose(drafter->head, drafter->orders, n_orders, err)) < 0)
         return -1;
     time_model(drafter, stage, longest, clock_seconds() - start);
     for (int i = 0; i < n_orders; i++) {
@@ -264,7 +292,7 @@ int drafter_propose(struct drafter *drafter, struct sequence **sequences, int n_
         struct stage *stage = &drafter->stages[i];
         double start = clock_seconds();
 
-        if (!stage->model)
+        if (!drafter->config->stages[i])
             propose_by_lookup(drafter, stage, sequences, n_sequences, &round);
         else if (propose_from_model(drafter, stage, sequences, n_sequences, &round, err) < 0)
             return -1;
@@ -302,5 +330,7 @@ void drafter_forget(struct drafter *drafter, struct sequence *sequence)
         if (drafter->stages[i].model)
             draft_model_forget(drafter->stages[i].model, sequence);
     lookup_forget(&drafter->lookup, sequence);
+    free(sequence->hidden);
+    sequence->hidden = NULL;
     sequence->n_draft = 0;
 }

@@ -4,7 +4,7 @@
 #ifndef ALIGN_ENGINE_DRAFTER_H
 #define ALIGN_ENGINE_DRAFTER_H
 
-#include "engine/sequence.h"
+#include "engine/step.h"
 
 enum {
     DRAFTER_MAX_ROWS = 128 /* drafted tokens in a step */
@@ -12,8 +12,8 @@ enum {
 
 struct drafter;
 
-/* Counts its work in STATS[n_stages]. */
-struct drafter *drafter_new(const struct engine_model *model, const struct engine_config *config,
+/* For the model whose CACHE that is. Counts its work in STATS[n_stages]. */
+struct drafter *drafter_new(struct cache *cache, const struct engine_config *config,
                             struct engine_stage_stats *stats);
 void drafter_free(struct drafter *drafter);
 
@@ -22,6 +22,13 @@ int drafter_spare_rows(const struct drafter *drafter, int n_rows);
 
 /* BATCH has run, and took SECONDS. */
 void drafter_time_step(struct drafter *drafter, const struct batch *batch, double seconds);
+
+/* For the `leaving` of the model's batches; NULL if no stage reads its hidden states. */
+float *drafter_hidden_room(const struct drafter *drafter);
+
+/* Shows such a stage every STEP that has ended, before its RESULTS are reported. */
+int drafter_follow(struct drafter *drafter, const struct step *step,
+                   const struct pick_result *results, struct error *err);
 
 /* Sets n_draft, and writes that many tokens, for each of the decoding SEQUENCES. The array is
  * used as scratch. */

@@ -247,6 +247,8 @@ static int end_oldest_step(struct engine *engine, struct error *err)
     engine->oldest_start = now;
     engine->oldest = (engine->oldest + 1) % engine->n_steps;
     engine->n_in_flight--;
+    if (drafter_follow(engine->scheduler.drafter, step, results, err) < 0)
+        return -1;
     for (int i = 0; i < step->batch.n_spans; i++) {
         const struct step_entry *entry = &step->entries[i];
 
@@ -289,6 +291,7 @@ int engine_step(struct engine *engine, struct error *err)
     if (step->batch.n_rows == 0)
         return engine->n_in_flight > 0 ? end_oldest_step(engine, err) : 0;
     step->batch.no_graph = engine->config.no_graphs;
+    step->batch.leaving = drafter_hidden_room(engine->scheduler.drafter);
     count_step(engine, &step->batch);
     if (engine->n_in_flight == 0)
         engine->oldest_start = clock_seconds();

@@ -21,7 +21,8 @@ enum {
 struct engine_model {
     struct backend *backend;
     int n_vocab;
-    int n_labels; /* the width of a classifier's logits; 0 where they are n_vocab wide */
+    int n_labels;   /* the width of a classifier's logits; 0 where they are n_vocab wide */
+    int head_width; /* of the hidden states, if this is the model's MTP head; else 0 */
     struct backend_limits limits;
     int n_pages;
     int n_window_pages; /* 0 for a model without windows */
@@ -45,7 +46,8 @@ struct engine_config {
     bool prefix_cache;
     bool no_graphs;
 
-    /* Each stage is asked in turn until one has a draft: a model, or NULL for lookup. */
+    /* Each stage is asked in turn until one has a draft: a model, or NULL for lookup. One of them
+     * may be an MTP head. */
     int n_stages;
     const struct engine_model *stages[ENGINE_MAX_STAGES];
     int draft_tokens; /* the most in one round */

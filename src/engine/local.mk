@@ -1,4 +1,5 @@
 libalign_a_SOURCES += src/engine/cache.c src/engine/cache.h
+libalign_a_SOURCES += src/engine/draft_head.c src/engine/draft_head.h
 libalign_a_SOURCES += src/engine/draft_model.c src/engine/draft_model.h
 libalign_a_SOURCES += src/engine/drafter.c src/engine/drafter.h
 libalign_a_SOURCES += src/engine/engine.c src/engine/engine.h

@@ -19,12 +19,12 @@ void scheduler_init(struct scheduler *scheduler, const struct engine_model *mode
         .config = config,
         .stats = stats,
         .n_cards = MAX(model->backend->info.n_cards, 1),
-        .drafter = drafter_new(model, config, stats->stages),
         .running = xcalloc((size_t)config->n_slots, sizeof(struct sequence *)),
         .ready = xcalloc((size_t)config->n_slots, sizeof(struct sequence *)),
         .decoding = xcalloc((size_t)config->n_slots, sizeof(struct sequence *)),
     };
     cache_init(&scheduler->cache, model, config->prefix_cache, true, config->scatter_pages);
+    scheduler->drafter = drafter_new(&scheduler->cache, config, stats->stages);
 }
 
 static struct sequence *pop_waiting(struct scheduler *scheduler)

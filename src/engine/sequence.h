@@ -31,6 +31,7 @@ struct sequence {
     int n_draft, draft_stage, draft_class;
     bool last_draft_held; /* all of it was accepted */
     struct trail *trail;  /* the lookup's */
+    float *hidden;        /* for an MTP head: the model's state that gave the last token */
     struct context stage_contexts[ENGINE_MAX_STAGES];
 };
 

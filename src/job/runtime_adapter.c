@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "chat/chat.h"
 #include "model/bind.h"
+#include "model/forward.h"
 
 #define CANNOT_SHARE "cannot share steps with other requests"
 
@@ -113,6 +114,8 @@ int runtime_adapter_open(struct runtime_adapter **out, const struct runtime *run
         return -1;
     for (int i = 0; guard->on_warning && i < model->n_warnings; i++)
         guard->on_warning(guard->context, model->warnings[i]);
+    if (runtime->has_mtp)
+        forward_export_hidden(&model->plan);
 
     struct runtime_adapter *adapter = xcalloc(1, sizeof *adapter);
     int result = read_adapter(adapter, runtime, model, err);

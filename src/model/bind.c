@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "model/adapter.h"
+#include "model/config.h"
 #include "model/forward.h"
 #include "model/quantization.h"
 
@@ -69,11 +70,11 @@ static int fail_missing(const struct binding *binding, const char *name, struct 
     const char *prefix = table ? table->weight->tensor->name : binding->catalog.family->prefix;
     const char *end = strstr(prefix, binding->embeddings);
     bool is_head = strcmp(name, FORWARD_HEAD_TENSOR) == 0;
+    bool is_bare = is_head || strcmp(name, SCORE_TENSOR) == 0 || strstr(name, "mtp.") == name;
     int length = (int)(end ? (size_t)(end - prefix) : strlen(prefix));
 
     return error_set(err, STATUS_DATA, "%s: tensor %.*s%s is missing%s",
-                     binding->model->folders.base,
-                     is_head || strcmp(name, SCORE_TENSOR) == 0 ? 0 : length, prefix, name,
+                     binding->model->folders.base, is_bare ? 0 : length, prefix, name,
                      is_head ? ", and tie_word_embeddings is not true" : "");
 }
 
@@ -249,10 +250,9 @@ static void count_parameters(struct model *model, const struct binding *binding)
     model->stored_as = code == CODE_NONE ? dtype_name(model->dtype) : code_name(code);
 }
 
-static int bind_all(struct binding *binding, struct error *err)
+static int open_tensors(struct binding *binding, struct error *err)
 {
     struct model *model = binding->model;
-    struct tensor_source source = {bind_tensor, binding, has_tensor, binding->adapter};
 
     if (quantization_read(&binding->quantization, model->config, err) < 0)
         return error_prefix(err, "%s/config.json", model->folders.base);
@@ -260,7 +260,15 @@ static int bind_all(struct binding *binding, struct error *err)
         catalog_open(&binding->catalog, model->weights, &model->shape, err) < 0)
         return -1;
     quantization_skip_activations(&binding->quantization, &binding->catalog);
-    if (settle_tying(binding, err) < 0 || settle_labels(binding, err) < 0 ||
+    return settle_tying(binding, err);
+}
+
+static int bind_all(struct binding *binding, struct error *err)
+{
+    struct model *model = binding->model;
+    struct tensor_source source = {bind_tensor, binding, has_tensor, binding->adapter};
+
+    if (open_tensors(binding, err) < 0 || settle_labels(binding, err) < 0 ||
         (binding->adapter && settle_tables(binding, err) < 0) ||
         forward_build(&model->plan, &model->shape, &source, err) < 0)
         return -1;
@@ -282,6 +290,39 @@ int bind_weights(struct model *model, struct error *err)
 
     int result = bind_all(&binding, err);
 
+    catalog_release(&binding.catalog);
+    return result;
+}
+
+static int check_mtp(struct binding *binding, struct error *err)
+{
+    const struct model *model = binding->model;
+    bool has_own_table = false;
+
+    json_to_bool(&has_own_table,
+                 json_get(config_text_part(model->config), "mtp_use_dedicated_embeddings"));
+    if (!has_tensor(binding, FORWARD_MTP ".weight"))
+        return error_set(err, STATUS_DATA,
+                         "%s has no MTP head of Qwen3.5's kind: there is no tensor " FORWARD_MTP
+                         ".weight, which transformers drops when it saves a model",
+                         model->folders.base);
+    if (has_tensor(binding, "mtp.layers.1.input_layernorm.weight") || has_own_table)
+        return error_set(err, STATUS_DATA,
+                         "%s: an MTP head with several layers, or with "
+                         "mtp_use_dedicated_embeddings, is not supported",
+                         model->folders.base);
+    return 0;
+}
+
+int bind_mtp(struct model *model, struct error *err)
+{
+    struct binding binding = {model};
+    struct tensor_source source = {bind_tensor, &binding, has_tensor};
+    int result = -1;
+
+    name_embeddings(&binding);
+    if (open_tensors(&binding, err) == 0 && check_mtp(&binding, err) == 0)
+        result = forward_build_mtp(&model->plan, &model->shape, &source, err);
     catalog_release(&binding.catalog);
     return result;
 }

@@ -11,6 +11,9 @@
  * tied, how many tokens an adapter has, and how many labels a classifier has. */
 int bind_weights(struct model *model, struct error *err);
 
+/* Sets the weights of MODEL, which has its shape, and makes its plan that of their MTP head. */
+int bind_mtp(struct model *model, struct error *err);
+
 /* The first tensor of the bound ADAPTER that changes the weights of BASE, or NULL. Beside LoRA on
  * the embeddings or the head, peft saves a copy of the base's matrix, which changes nothing. */
 int bind_find_replacement(const struct catalog_entry **out, struct model *base,

@@ -133,9 +133,30 @@ static void head(struct pass *pass, struct linear embeddings)
     plan_add_op(pass->plan, (struct op){OP_PICK, logits, PLAN_NONE});
 }
 
-static void forward(struct pass *pass)
+/* An MTP head's residual starts as a product of [the token's embedding | the hidden state]. */
+static struct linear embed_with_hidden(struct pass *pass)
 {
-    struct linear embeddings = embed(pass);
+    int width = pass->shape->width;
+    int hidden = pass_buffer(pass, NORMED, width);
+    int joined = pass_buffer(pass, JOINED, 2 * width);
+
+    plan_add_op(pass->plan, (struct op){OP_ENTER, PLAN_NONE, hidden});
+
+    struct linear table = embed(pass);
+
+    pass_norm(pass, pass->residual, pass->residual, "mtp.pre_fc_norm_embedding");
+    pass_mix(pass, joined, pass->residual, MIX_PUT, 0, 1);
+    pass_norm(pass, hidden, hidden, "mtp.pre_fc_norm_hidden");
+    pass_mix(pass, joined, hidden, MIX_PUT, width, 1);
+    pass_deliver(pass, (struct target){pass->residual}, joined, FORWARD_MTP, false);
+    return table;
+}
+
+typedef struct linear first_part(struct pass *pass);
+
+static void forward(struct pass *pass, first_part *start)
+{
+    struct linear embeddings = start(pass);
 
     for (int i = 0; i < pass->shape->n_layers && !pass->builder.failed; i++) {
         pass->builder.layer = i;
@@ -169,8 +190,8 @@ static int add_rotation(struct pass *pass, enum layer_kind kind)
                              (struct plan_rotation){rope.n_rotary, vector, (float)rope.scale});
 }
 
-int forward_build(struct plan *out, const struct model_shape *shape,
-                  const struct tensor_source *source, struct error *err)
+static int build(struct plan *out, const struct model_shape *shape, first_part *start,
+                 const struct tensor_source *source, struct error *err)
 {
     struct pass pass = {
         .builder = {out, shape, source, err, .layer = PLAN_NONE},
@@ -187,9 +208,55 @@ int forward_build(struct plan *out, const struct model_shape *shape,
     pass.rotations[LAYER_WINDOWED] = shape->family->rope_by_kind
                                          ? add_rotation(&pass, LAYER_WINDOWED)
                                          : pass.rotations[LAYER_FULL];
-    forward(&pass);
+    forward(&pass, start);
     free(pass.buffers);
     return pass.builder.failed ? -1 : 0;
+}
+
+int forward_build(struct plan *out, const struct model_shape *shape,
+                  const struct tensor_source *source, struct error *err)
+{
+    return build(out, shape, embed, source, err);
+}
+
+/* It is a model of one layer with full attention, under other names. */
+int forward_build_mtp(struct plan *out, const struct model_shape *shape,
+                      const struct tensor_source *source, struct error *err)
+{
+    struct model_shape one_layer = *shape;
+    struct family family = *shape->family;
+    struct family_modules modules = *family.modules;
+
+    modules.layers = "mtp.layers";
+    modules.final_norm = "mtp.norm";
+    family.modules = &modules;
+    one_layer.family = &family;
+    one_layer.n_layers = 1;
+    one_layer.layers[0].kind = LAYER_FULL;
+    if (build(out, &one_layer, embed_with_hidden, source, err) < 0)
+        return -1;
+    forward_export_hidden(out);
+    return 0;
+}
+
+/* The plan norms only the rows that it picks from, so this adds that norm for all rows. */
+void forward_export_hidden(struct plan *plan)
+{
+    struct op *ops = plan->ops;
+    int n_ops = plan->n_ops;
+
+    plan->ops = NULL;
+    plan->n_ops = 0;
+    for (const struct op *op = ops; op < ops + n_ops; op++) {
+        if (op->kind == OP_GATHER) {
+            int hidden = plan_add_buffer(plan, plan->buffers[op->in].width, false);
+
+            plan_add_op(plan, (struct op){OP_NORM, op->in, hidden, .norm = op[1].norm});
+            plan_add_op(plan, (struct op){OP_LEAVE, hidden, PLAN_NONE});
+        }
+        plan_add_op(plan, *op);
+    }
+    free(ops);
 }
 
 const char *forward_fit_length(struct plan *plan, const struct model_shape *shape, int max_seq_len)

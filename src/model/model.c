@@ -134,6 +134,19 @@ int model_open_adapted(struct model **out, const char *name, const char *adapter
     return 0;
 }
 
+int model_open_mtp(struct model **out, const struct model *model, struct error *err)
+{
+    struct model *head = xcalloc(1, sizeof *head);
+
+    head->folders.named = head->folders.base = xstrdup(model->folders.base);
+    if (read_config(head, err) < 0 || bind_mtp(head, err) < 0) {
+        model_close(head);
+        return -1;
+    }
+    *out = head;
+    return 0;
+}
+
 void model_close(struct model *model)
 {
     if (!model)

@@ -47,6 +47,10 @@ static inline int model_open(struct model **out, const char *name, struct error 
     return model_open_adapted(out, name, NULL, err);
 }
 
+/* The MTP head of MODEL's base, with no adapter. Only its folders, shape and plan are of use. Fails
+ * with status 65 if there is none. */
+int model_open_mtp(struct model **out, const struct model *model, struct error *err);
+
 /* For use while it is being opened. */
 void model_warn(struct model *model, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -13,6 +13,7 @@ enum role {
     ADDEND,     /* on its way to an update */
     LAYER_INPUTS,
     LAYER_EMBEDDINGS,
+    JOINED, /* what an MTP head starts from */
     ATTENTION_IN,
     ATTENTION_OUT,
     RECURRENCE_IN,

@@ -8,6 +8,7 @@
 #define FORWARD_HEAD "lm_head"
 #define FORWARD_HEAD_TENSOR FORWARD_HEAD ".weight"
 #define FORWARD_SCORE "score"
+#define FORWARD_MTP "mtp.fc" /* the first product of an MTP head */
 
 enum {
     TENSOR_NAME_SIZE = 128

@@ -107,6 +107,11 @@ struct batch {
     const struct adjustment *adjustments;
     bool no_graph;  /* launch each kernel, where the backend would replay a recording */
     int mask_words; /* id i is bit i % 32 of word i / 32 */
+
+    /* Hidden states, [n_rows][width], or NULL: for the OP_ENTER of an MTP head, and from the
+     * OP_LEAVE of a whole plan. The second is filled once the step has been waited for. */
+    const float *entering;
+    float *leaving;
 };
 
 struct top_logprob {

@@ -186,8 +186,9 @@ enum op_kind {
     OP_EXPERTS,
     OP_COMBINE,
     OP_ADAPT,  /* adds to `out` what an overlay adds at `site`; see plan/overlay.h */
-    OP_ENTER,  /* only at the start of a slice: `out` arrives from the slice before */
-    OP_LEAVE,  /* only at the end of a slice: `in` goes to the next, in the order that it enters */
+    OP_ENTER,  /* only at the start: `out` arrives from the slice before, or from the batch */
+    OP_LEAVE,  /* `in`, which nothing writes again, goes to the next slice, in the order that it
+                * enters there, or to the batch */
     OP_GATHER, /* out[pick] = in[that pick's row] */
     OP_PICK,   /* picks from the logits in `in`, as kernels/sample.h says; always the last */
     N_OP_KINDS,

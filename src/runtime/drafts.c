@@ -4,6 +4,7 @@ const char *const draft_kind_names[N_DRAFT_KINDS] = {
     [DRAFT_NGRAM] = "ngram",
     [DRAFT_STREAM] = "stream",
     [DRAFT_MODEL] = "model",
+    [DRAFT_MTP] = "mtp",
 };
 
 int draft_streams_open(struct draft_streams *streams, const struct draft_source *sources,

@@ -10,6 +10,7 @@ enum draft_kind {
     DRAFT_NGRAM,
     DRAFT_STREAM,
     DRAFT_MODEL,
+    DRAFT_MTP,
     N_DRAFT_KINDS
 };
 

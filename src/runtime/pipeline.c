@@ -116,6 +116,7 @@ static int pipeline_submit(struct backend *backend, const struct batch *batch, s
     struct batch without_picks = *batch;
 
     without_picks.n_picks = without_picks.n_adjustments = 0;
+    without_picks.leaving = NULL;
     for (int i = 0; i < backend->info.n_cards; i++) {
         struct backend *card = card_of(backend, i);
 

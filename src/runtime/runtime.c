@@ -65,6 +65,16 @@ static int check_vocabulary(const struct runtime *runtime, const struct model *d
     return 0;
 }
 
+static int open_mtp(struct runtime *runtime, struct error *err)
+{
+    if (model_open_mtp(&runtime->models[runtime->n_models], runtime->models[0], err) < 0)
+        return error_prefix(err, "--draft mtp");
+    forward_export_hidden(&runtime->models[0]->plan);
+    runtime->loaded[runtime->n_models++].head_width = runtime->models[0]->shape.width;
+    runtime->has_mtp = true;
+    return 0;
+}
+
 static int open_drafts(struct runtime *runtime, struct error *err)
 {
     const struct runtime_options *options = &runtime->options;
@@ -72,8 +82,11 @@ static int open_drafts(struct runtime *runtime, struct error *err)
     runtime->engine = options->engine;
     for (int i = 0; i < options->engine.n_stages; i++) {
         bool is_model = options->drafts[i].kind == DRAFT_MODEL;
+        bool is_mtp = options->drafts[i].kind == DRAFT_MTP;
 
-        runtime->engine.stages[i] = is_model ? &runtime->loaded[runtime->n_models] : NULL;
+        runtime->engine.stages[i] = is_model || is_mtp ? &runtime->loaded[runtime->n_models] : NULL;
+        if (is_mtp && open_mtp(runtime, err) < 0)
+            return -1;
         if (is_model &&
             (open_model(runtime, options->drafts[i].path, NULL, err) < 0 ||
              check_vocabulary(runtime, runtime->models[runtime->n_models - 1], err) < 0))
@@ -184,9 +197,14 @@ static int open_backends(struct runtime *runtime, struct cards *cards, int max_t
 {
     const struct device_options *device = &runtime->options.device;
 
-    for (int i = 0; i < runtime->n_models; i++)
-        if (device_open(&runtime->loaded[i].backend, device, err) < 0)
+    for (int i = 0; i < runtime->n_models; i++) {
+        struct device_options own = *device;
+
+        if (runtime->loaded[i].head_width > 0 && device->backend.n_cards > 1)
+            own = device_card(device, device->backend.n_cards - 1);
+        if (device_open(&runtime->loaded[i].backend, &own, err) < 0)
             return -1;
+    }
     if (choose_slots(runtime, cards, err) < 0)
         return -1;
     for (int i = 0; i < runtime->n_models; i++) {

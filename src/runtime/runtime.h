@@ -46,6 +46,7 @@ struct runtime {
     const struct runtime *first; /* whose folders and tokenizer these are, in a successor */
     int n_models;
     struct model *models[RUNTIME_MAX_MODELS]; /* the model, then the draft models */
+    bool has_mtp;                             /* one of those is the model's MTP head */
     struct draft_streams draft_streams;
 
     /* From runtime_load. */
