@@ -82,6 +82,12 @@ same_bytes() {
     run -1 grep -E '^(cublas|flash_)' calls
 }
 
+@test "a quantized checkpoint stays packed under block" {
+    STANDIN_TRACE=calls rows tuned/fp8-block --device cuda --numerics block >rows.jsonl
+    grep -q ^product_packed_block calls
+    STANDIN_CORRUPT=find_steps run -69 rows tuned/fp8-block --device cuda --numerics block
+}
+
 @test "a card whose unit keeps too few bits is refused, and one with just enough is not" {
     STANDIN_UNIT_BITS=22 run -69 rows llama --device cuda --numerics block
     assert_contains "$output" 'largest sums of a product'

@@ -49,7 +49,8 @@ enum format {
     FORMAT_BF16,
     FORMAT_BLOCK, /* bf16 that is rounded as kernels/block.h says */
     FORMAT_INT8,
-    FORMAT_PACKED /* the codes of a quantized checkpoint; see struct gpu_packing */
+    FORMAT_PACKED,      /* the codes of a quantized checkpoint; see struct gpu_packing */
+    FORMAT_PACKED_BLOCK /* of a product's shape only: packed weights and an operand in blocks */
 };
 
 /* Of one element, in any format but the packed one. */

@@ -62,14 +62,23 @@ DEVICE_FN float block_inverse(float step)
     return step < INFINITY ? exact_from_bits(0x7f000000U - exact_bits(step)) : 0.0F;
 }
 
-/* Replaces this lane's four values of a block by what a product takes, each a bf16. */
+/* X, such that rounding it to bf16 gives its integer of kernels/block.h times STEP. From 256 steps
+ * on, every bf16 is a multiple of the step. */
+DEVICE_FN float block_to_step(float x, float step)
+{
+    float rounder = EXACT_ROUNDER * step;
+
+    return fabsf(x) < (1 << BLOCK_BF16_DIGITS) * step ? (x + rounder) - rounder : x;
+}
+
+/* Does that to this lane's four values of a block. */
 DEVICE_FN void block_round_across_lanes(float x[4])
 {
     float step = block_step_across_lanes(x);
 
 #pragma unroll
     for (int i = 0; i < 4; i++)
-        x[i] = block_round(x[i], block_inverse(step), BLOCK_BF16_DIGITS) * step;
+        x[i] = block_to_step(x[i], step);
 }
 
 #endif

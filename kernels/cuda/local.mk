@@ -10,6 +10,7 @@ cuda_kernel_sources += kernels/cuda/store.cu
 cuda_kernel_sources += kernels/cuda/flash.cu kernels/cuda/prepare.cu kernels/cuda/probe.cu
 cuda_kernel_sources += kernels/cuda/product.cu
 cuda_kernel_sources += kernels/cuda/block_attend.cu kernels/cuda/block_flash.cu
+cuda_kernel_sources += kernels/cuda/block_steps.cu
 
 cuda_kernel_headers = kernels/cuda/args.h kernels/cuda/device.h kernels/cuda/exact_args.h
 cuda_kernel_headers += kernels/cuda/attend_args.h kernels/cuda/tile.h

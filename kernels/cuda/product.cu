@@ -16,8 +16,9 @@ enum {
 template <int FORMAT, int OUTPUTS, int ROWS, int WARP_OUTPUTS, int WARP_ROWS, int STAGE_BYTES,
           int STAGES>
 struct product {
-    static constexpr bool INT8 = FORMAT == FORMAT_INT8, PACKED = FORMAT == FORMAT_PACKED;
-    static constexpr bool BLOCK = FORMAT == FORMAT_BLOCK;
+    static constexpr bool INT8 = FORMAT == FORMAT_INT8;
+    static constexpr bool PACKED = FORMAT == FORMAT_PACKED || FORMAT == FORMAT_PACKED_BLOCK;
+    static constexpr bool BLOCK = FORMAT == FORMAT_BLOCK || FORMAT == FORMAT_PACKED_BLOCK;
     static constexpr int WARPS = OUTPUTS / WARP_OUTPUTS * (ROWS / WARP_ROWS);
     static constexpr int THREADS = PRODUCT_THREADS(FORMAT, WARPS);
     static constexpr int FETCHERS = WARPS * WARP; /* the block's last threads */
@@ -26,7 +27,7 @@ struct product {
     static constexpr int M = WARP_OUTPUTS / 16, N = WARP_ROWS / 8;
 
     /* On a multiprocessor. More of these, or more unrolling, would spill registers. */
-    static constexpr int RESIDENT = BLOCK && M * N > 8 ? 1 : 2;
+    static constexpr int RESIDENT = BLOCK && M * N > (PACKED ? 4 : 8) ? 1 : 2;
     static constexpr int UNROLLED_STEPS = M * N < 8 ? STEPS : 2;
 
     /* A stage is a tile of weights, then one of rows. A tile is [lines][LINE], followed for int8 by
@@ -34,7 +35,8 @@ struct product {
     static constexpr int WEIGHT_TILE = OUTPUTS * PRODUCT_LINE_BYTES(FORMAT, STAGE_BYTES);
     static constexpr int STAGE = WEIGHT_TILE + ROWS * PRODUCT_LINE_BYTES(FORMAT, STAGE_BYTES);
 
-    using weight_unpacker = unpacker<FORMAT_BF16, OUTPUTS, STAGE_BYTES / 2, LINE, THREADS>;
+    using weight_unpacker =
+        unpacker<BLOCK ? FORMAT_BLOCK : FORMAT_BF16, OUTPUTS, STAGE_BYTES / 2, LINE, THREADS>;
 
     DEVICE_FN int row_bytes(const struct gpu_matrix &matrix)
     {

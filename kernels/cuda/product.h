@@ -39,7 +39,7 @@ enum {
 /* As it lies in memory, so that nothing waits for the loads until it is widened. */
 struct packed_piece {
     uint4 codes;
-    uint32_t scale, zero;
+    uint32_t scale, zero, step;
 };
 
 /* Outside the matrix the scale is 0. */
@@ -65,6 +65,8 @@ DEVICE_FN struct packed_piece piece_load(const struct product_args &a, int row, 
                                                      : ((const uint16_t *)packing.scales)[block];
     if (packing.zeros)
         piece.zero = packing.zeros[block];
+    if (packing.steps)
+        piece.step = packing.steps[(size_t)row * packing.n_steps + k / BLOCK_DEPTH];
     return piece;
 }
 
@@ -75,7 +77,7 @@ DEVICE_FN float piece_scale(const struct packed_piece &piece, int format)
     return exact_from_bits(format == FORMAT_BF16 ? piece.scale << 16 : piece.scale);
 }
 
-/* Writes the weights as f32 or bf16. */
+/* Writes the weights as f32, as bf16, or rounded to their step. */
 template <int FORMAT>
 DEVICE_FN void piece_widen(char *to, const struct packed_piece &piece,
                            const struct gpu_packing &packing)
@@ -97,6 +99,8 @@ DEVICE_FN void piece_widen(char *to, const struct packed_piece &piece,
             uint32_t half = (uint32_t)(on_top >> (16 + packing.shift)) & packing.mask;
 
             w[i] = fmaf(widen_f16((uint16_t)half), packing.unit, -zero) * scale;
+            if constexpr (FORMAT == FORMAT_BLOCK)
+                w[i] = block_to_step(w[i], exact_from_bits(piece.step << 16));
         }
         if constexpr (FORMAT == FORMAT_F32)
             ((float4 *)to)[quad] = pack4(w);

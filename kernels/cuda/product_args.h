@@ -9,9 +9,10 @@
  * `shift` places down, repeating its sign. What `mask` leaves is read as an f16, and the weight is
  * (that * unit - zero) * scale. */
 struct gpu_packing {
-    void *scales;   /* [row][n_blocks] */
-    uint8_t *zeros; /* likewise, or NULL where all are usual_zero */
-    int32_t scale_format, block, n_blocks;
+    void *scales;    /* [row][n_blocks] */
+    uint8_t *zeros;  /* likewise, or NULL where all are usual_zero */
+    uint16_t *steps; /* under `block`: bf16 [row][n_steps], to which the weights are rounded */
+    int32_t scale_format, block, n_blocks, n_steps;
     int32_t bits, shift;
     uint32_t mask, usual_zero;
     float unit;
@@ -127,7 +128,10 @@ static inline struct launch matmul_launch(const struct product_args *a, int n)
     X(Y, product_bf16_128x64, FORMAT_BF16, 128, 64, 32, 32, 128, 3)                                \
     X(Y, product_packed_32x8, FORMAT_PACKED, 32, 8, 16, 8, 512, 2)                                 \
     X(Y, product_packed_32x32, FORMAT_PACKED, 32, 32, 16, 8, 256, 2)                               \
-    X(Y, product_packed_128x64, FORMAT_PACKED, 128, 64, 32, 32, 128, 2)
+    X(Y, product_packed_128x64, FORMAT_PACKED, 128, 64, 32, 32, 128, 2)                            \
+    X(Y, product_packed_block_32x8, FORMAT_PACKED_BLOCK, 32, 8, 16, 8, 512, 2)                     \
+    X(Y, product_packed_block_32x32, FORMAT_PACKED_BLOCK, 32, 32, 16, 8, 256, 2)                   \
+    X(Y, product_packed_block_128x64, FORMAT_PACKED_BLOCK, 128, 64, 32, 32, 128, 2)
 
 #define PRODUCT_SHAPES(X, Y) TIMED_PRODUCT_SHAPES(X, Y) UNTIMED_PRODUCT_SHAPES(X, Y)
 
@@ -144,7 +148,9 @@ enum {
 /* A warp with few neighbours cannot hide the time that it takes to ask for memory, so a shape with
  * few warps of arithmetic has as many again that only fetch. Unpacking takes eight warps. */
 #define PRODUCT_THREADS(format, warps)                                                             \
-    (WARP * ((format) == FORMAT_PACKED || (warps) >= 8 ? 8 : 2 * (warps)))
+    (WARP * ((format) == FORMAT_PACKED || (format) == FORMAT_PACKED_BLOCK || (warps) >= 8          \
+                 ? 8                                                                               \
+                 : 2 * (warps)))
 
 /* What one row of weights or activations takes in a stage, with its scales. */
 #define PRODUCT_LINE_BYTES(format, stage_bytes)                                                    \

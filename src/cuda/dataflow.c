@@ -13,10 +13,10 @@ static bool is_product(const struct op *op)
 /* f32 for a product on CUDA cores. */
 static enum format operand_format(const struct program *program, const struct op *op)
 {
-    enum format weights = program->matrices[op->matmul.matrix].format;
-
-    if (weights == FORMAT_INT8 || weights == FORMAT_BLOCK)
-        return weights;
+    if (program->matrices[op->matmul.matrix].format == FORMAT_INT8)
+        return FORMAT_INT8;
+    if (backend_rounds_matrix(&program->options, &program->plan->matrices[op->matmul.matrix]))
+        return FORMAT_BLOCK;
     return program->options.numerics == NUMERICS_TENSOR ? FORMAT_BF16 : FORMAT_F32;
 }
 

@@ -94,8 +94,12 @@ static enum kernel on_tensor_cores(struct launch *out, const struct product_args
                          KERNEL_product_int8_128x64},
         [FORMAT_PACKED] = {KERNEL_product_packed_32x8, KERNEL_product_packed_32x32,
                            KERNEL_product_packed_128x64},
+        [FORMAT_PACKED_BLOCK] = {KERNEL_product_packed_block_32x8,
+                                 KERNEL_product_packed_block_32x32,
+                                 KERNEL_product_packed_block_128x64},
     };
-    enum kernel kernel = kernels[args->weights.format][args->size];
+    enum kernel kernel =
+        kernels[args->packing.steps ? FORMAT_PACKED_BLOCK : args->weights.format][args->size];
 
     /* A kernel starts an expert's weights from the multiple of SCALE_RUN before them. */
     int n_before = args->tiles && args->out.width % SCALE_RUN != 0 ? SCALE_RUN - 1 : 0;

@@ -40,10 +40,10 @@ static enum format weight_format(const struct program *program, const struct mat
 {
     if (program->options.int8 && !matrix->precise)
         return FORMAT_INT8;
-    if (backend_rounds_matrix(&program->options, matrix))
-        return FORMAT_BLOCK;
     if (matrix->code != CODE_NONE)
         return FORMAT_PACKED;
+    if (backend_rounds_matrix(&program->options, matrix))
+        return FORMAT_BLOCK;
     return program->options.numerics == NUMERICS_TENSOR ? FORMAT_BF16 : format_of(matrix->dtype);
 }
 
@@ -59,7 +59,8 @@ static void lay_out_matrices(struct program *program)
         program->matrices[i] =
             gpu_matrix_shape(weight_format(program, matrix), matrix->n_in, matrix->n_out);
         if (program->matrices[i].format == FORMAT_PACKED)
-            program->packings[i] = packing_of(matrix);
+            program->packings[i] =
+                packing_of(matrix, backend_rounds_matrix(&program->options, matrix));
     }
 }
 
@@ -82,7 +83,7 @@ static size_t weight_bytes(const struct program *program, int index)
     const struct gpu_matrix *weights = &program->matrices[index];
 
     if (weights->format == FORMAT_PACKED)
-        return packing_bytes(weights, &program->plan->matrices[index]);
+        return packing_bytes(&program->packings[index], weights, &program->plan->matrices[index]);
     return gpu_matrix_bytes(weights);
 }
 

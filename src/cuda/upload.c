@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "cuda/gpu_matrix.h"
+#include "cuda/packing.h"
 
 #define PIECE_BYTES (8 * MEBIBYTE)
 
@@ -207,7 +208,12 @@ static int run_loaders(struct loader *loaders, int n, struct upload *upload, str
     for (int i = 1; i < n; i++)
         if (loaders[i].has_thread)
             pthread_join(loaders[i].thread, NULL);
-    return upload->failed ? -1 : gpu_wait(upload->gpu, err);
+    if (upload->failed)
+        return -1;
+    for (int i = 0; i < upload->plan->n_matrices; i++)
+        if (packing_find_steps(&upload->packings[i], &upload->matrices[i], upload->gpu, err) < 0)
+            return -1;
+    return gpu_wait(upload->gpu, err);
 }
 
 int upload_matrices(const struct gpu_matrix *matrices, const struct gpu_packing *packings,

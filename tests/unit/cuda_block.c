@@ -82,6 +82,27 @@ TEST(chunks_of_keys_fold_alike_however_a_step_is_divided)
     }
 }
 
+/* Rows of several blocks, which end within a piece. The first run has every size of product. */
+TEST(packed_weights_are_rounded_as_they_are_read)
+{
+    static const struct packed_form forms[] = {
+        {CODE_U4, 32, true, DTYPE_F16},
+        {CODE_E4M3, 128, false, DTYPE_F32},
+        {CODE_E2M1, 32, false, DTYPE_BF16},
+        {CODE_U8, 96, false, DTYPE_BF16},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
+        struct model_trial trial = attention_trial("llama", 1, 16, i == 0 ? 260 : 30);
+
+        trial.max_rows = trial.n_tokens;
+        trial.shape.tied = true;
+        trial.shape.mlp_width = 2 * BLOCK_DEPTH + 38;
+        trial.packing = forms[i];
+        assert_agrees(trial, false);
+    }
+}
+
 TEST(a_head_too_large_for_a_block_is_refused)
 {
     struct model_trial trial = attention_trial("llama", 1, BLOCK_MAX_HEAD + 2, 1);
@@ -255,6 +276,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(random_models_give_the_bits_of_the_scalar_reference),
         cmocka_unit_test(heads_of_every_size_give_those_bits),
         cmocka_unit_test(chunks_of_keys_fold_alike_however_a_step_is_divided),
+        cmocka_unit_test(packed_weights_are_rounded_as_they_are_read),
         cmocka_unit_test(a_head_too_large_for_a_block_is_refused),
         cmocka_unit_test(every_shape_of_product_gives_the_bits_of_the_cpu),
         cmocka_unit_test(plain_bf16_operands_do_not),

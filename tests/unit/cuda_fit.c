@@ -79,6 +79,7 @@ static void check_products(void)
     check_matmul(KERNEL_matmul_f16, FORMAT_F16);
     check_matmul(KERNEL_matmul_bf16, FORMAT_BF16);
     check_matmul(KERNEL_matmul_packed, FORMAT_PACKED);
+    check(KERNEL_find_steps, find_steps_launch(&(struct product_args){0}));
     PRODUCT_SHAPES(CHECK_PRODUCT, )
 }
 
