@@ -32,11 +32,12 @@ same_bytes() {
     done
 }
 
-@test "so they are with int8 weights, f32 pages, plain attention, drafts and no graphs" {
+@test "so they are with int8 weights, f32 pages, plain attention, drafts, no graphs and over two cards" {
     same_bytes qwen3_5 --quantize int8
     same_bytes gpt2 --kv-dtype f32
     same_bytes mistral --attn reference --no-graphs
     same_bytes llama --draft ngram --draft "model:$FIXTURES/draft" -n 2
+    STANDIN_DEVICES=2 rows llama --numerics block --device cuda:0,1 -n 2 | cmp - cpu.jsonl
 }
 
 @test "so they are where sequences share prefixes of several chunks, under a window too" {
