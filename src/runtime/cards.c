@@ -27,7 +27,8 @@ int cards_survey(struct cards *cards, struct error *err)
     if (pipeline_survey(demand->free_bytes, runtime->loaded[0].backend, demand->n_cards, err) < 0)
         return -1;
     for (int i = 1; i < runtime->n_models; i++)
-        draft_bytes += plan_weight_bytes(&runtime->models[i]->plan, backend_weight_form(options));
+        draft_bytes += plan_weight_bytes(&runtime->models[i]->plan,
+                                         options->int8 ? WEIGHTS_INT8 : WEIGHTS_STORED);
     for (int i = 0; i < demand->n_cards; i++)
         demand->free_bytes[i] -= MIN(demand->free_bytes[i], draft_bytes / (size_t)demand->n_cards);
     return 0;

@@ -47,10 +47,10 @@ double cut_sequence_bytes(const struct plan *plan, enum dtype kv_dtype, int n_to
 /* Tensor cores take f32 weights as bf16. */
 static double weight_bytes(const struct plan *plan, const struct backend_options *options)
 {
-    double bytes = (double)plan_weight_bytes(plan, backend_weight_form(options));
+    double bytes = (double)plan_weight_bytes(plan, options->int8 ? WEIGHTS_INT8 : WEIGHTS_STORED);
 
     for (const struct matrix *m = plan->matrices; m < plan->matrices + plan->n_matrices; m++)
-        if (options->numerics == NUMERICS_TENSOR && m->dtype == DTYPE_F32 && m->code == CODE_NONE &&
+        if (options->numerics != NUMERICS_EXACT && m->dtype == DTYPE_F32 && m->code == CODE_NONE &&
             (m->precise || !options->int8))
             bytes -= 2.0 * m->n_out * m->n_in;
     return bytes;

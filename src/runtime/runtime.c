@@ -157,6 +157,15 @@ int runtime_open_successor(struct runtime **out, const struct runtime *first,
     return 0;
 }
 
+/* Under `block` a GPU keeps packed weights packed, so there they take at most what is stored. */
+static enum weight_form weight_form_of(const struct runtime *runtime)
+{
+    const struct device_options *device = &runtime->options.device;
+    enum weight_form form = backend_weight_form(&device->backend);
+
+    return form == WEIGHTS_BLOCK && device->kind != DEVICE_CPU ? WEIGHTS_STORED : form;
+}
+
 static int pass_guards(struct runtime *runtime, struct error *err)
 {
     const struct runtime_options *options = &runtime->options;
@@ -170,7 +179,7 @@ static int pass_guards(struct runtime *runtime, struct error *err)
 
         job.weight_bytes += plan_weight_bytes(plan, WEIGHTS_STORED);
         if (options->device.kind == DEVICE_CPU)
-            needed_bytes += plan_weight_bytes(plan, backend_weight_form(&options->device.backend));
+            needed_bytes += plan_weight_bytes(plan, weight_form_of(runtime));
     }
     if (options->device.kind == DEVICE_CPU && options->kv_memory)
         needed_bytes += MIN(*options->kv_memory, UINT64_MAX / 2);
@@ -213,7 +222,7 @@ static int open_backends(struct runtime *runtime, struct cards *cards, int max_t
 
         loaded->n_vocab = model->plan.n_vocab;
         loaded->n_labels = model->shape.n_labels;
-        loaded->cost = plan_cost(&model->plan, backend_weight_form(&device->backend));
+        loaded->cost = plan_cost(&model->plan, weight_form_of(runtime));
         loaded->limits =
             engine_limits(&runtime->engine, model->shape.context_length, i == 0 ? max_top : 0);
     }
@@ -304,8 +313,7 @@ static int divide_memory(struct runtime *runtime, int max_seq_len, size_t unload
     if (runtime->options.has_successors && !first->info.host_memory) {
         for (int i = 0; i < runtime->n_models; i++) {
             const struct plan *plan = &runtime->models[i]->plan;
-            size_t bytes =
-                plan_weight_bytes(plan, backend_weight_form(&runtime->options.device.backend));
+            size_t bytes = plan_weight_bytes(plan, weight_form_of(runtime));
 
             free_bytes -= size_min(free_bytes, bytes + runtime->loaded[i].backend->info.work_bytes);
         }
@@ -380,7 +388,7 @@ int runtime_preview(struct runtime *runtime, int max_seq_len, struct error *err)
         const struct plan *plan = &runtime->models[i]->plan;
 
         backend_size_cache(&runtime->loaded[i].backend->info, plan, options->kv_dtype);
-        weight_bytes += plan_weight_bytes(plan, backend_weight_form(options));
+        weight_bytes += plan_weight_bytes(plan, weight_form_of(runtime));
     }
 
     /* Memory that is short now may be free when the run starts, so that is no failure. */

@@ -28,6 +28,12 @@ static inline __m256i halves_round(simde__m512 x)
 #define _mm512_cvtph_ps(halves) halves_widen(halves)
 #define _mm512_cvtps_ph(x, rounding) halves_round(x)
 
+/* Its aliases for these two are faulty. */
+#undef _mm512_madd_epi16
+#undef _mm512_maddubs_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+#define _mm512_maddubs_epi16 simde_mm512_maddubs_epi16
+
 /* It has the instructions of AVX-VNNI under their other names. */
 #undef _mm256_dpbusd_avx_epi32
 #undef _mm256_dpwssd_avx_epi32
