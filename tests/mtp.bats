@@ -85,6 +85,7 @@ accepted() {
         use_head $name
         assert_equal "$(accepted 2 --device cuda --numerics exact)" 40
     done
+    (($(accepted 8 --device cuda --numerics block) >= 20))
     (($(accepted 8 --device cuda --numerics tensor) >= 20))
     export STANDIN_DEVICES=3
     assert_equal "$(accepted 2 --device cuda:2,0,1 --numerics exact)" 40

@@ -211,7 +211,8 @@ static int run_loaders(struct loader *loaders, int n, struct upload *upload, str
     if (upload->failed)
         return -1;
     for (int i = 0; i < upload->plan->n_matrices; i++)
-        if (packing_find_steps(&upload->packings[i], &upload->matrices[i], upload->gpu, err) < 0)
+        if (upload->matrices[i].format == FORMAT_PACKED &&
+            packing_find_steps(&upload->packings[i], &upload->matrices[i], upload->gpu, err) < 0)
             return -1;
     return gpu_wait(upload->gpu, err);
 }
