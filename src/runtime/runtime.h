@@ -63,8 +63,8 @@ struct runtime {
 int runtime_open(struct runtime **out, const struct runtime_options *options, struct error *err);
 
 /* Opens other weights for the loaded runtime FIRST, which lends its options, tokenizer and lock,
- * and must outlive this one, as must CHECKPOINT. Fails with status 65 unless they can run the same
- * requests. Any thread may open and load it while FIRST runs. */
+ * and must outlive this one. CHECKPOINT is not read again. Fails with status 65 unless the two can
+ * run the same requests. Any thread may open and load it while FIRST runs. */
 int runtime_open_successor(struct runtime **out, const struct runtime *first,
                            const char *checkpoint, struct error *err);
 
