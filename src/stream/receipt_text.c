@@ -100,6 +100,12 @@ static void compare_option(struct buffer *notes, const char *name, const struct 
     buffer_free(&wanted_text);
 }
 
+/* Of a repeated key, the member that counts. */
+static const struct json *namesake(const struct json *options, const struct json *option)
+{
+    return json_get_n(options, option->key, option->key_length);
+}
+
 /* An option that one receipt lacks has its default there, and shows as null. */
 static void compare_options(struct buffer *notes, const char *found_text, const char *wanted_text,
                             bool (*may_differ)(const char *option))
@@ -109,9 +115,9 @@ static void compare_options(struct buffer *notes, const char *found_text, const 
 
     json_for_each (option, wanted)
         if (!may_differ || !may_differ(option->key))
-            compare_option(notes, option->key, json_get(found, option->key), option);
+            compare_option(notes, option->key, namesake(found, option), namesake(wanted, option));
     json_for_each (option, found)
-        if (!json_get(wanted, option->key))
+        if (!namesake(wanted, option))
             compare_option(notes, option->key, option, NULL);
     json_free(found);
     json_free(wanted);
