@@ -62,3 +62,4 @@ uninstall-completion:
 
 EXTRA_DIST += contrib/bench/lm-eval
 EXTRA_DIST += contrib/bench/peers contrib/bench/peer
+EXTRA_DIST += contrib/bench/constraints contrib/bench/reform contrib/bench/serve

@@ -135,7 +135,7 @@ run_examples() {
 @test "every page is installed, and names the package" {
     cd "$ALIGN_SRCDIR/man"
     for page in *.[1-8]; do
-        grep -qwF "man/$page" local.mk ../tests/*.mk
+        grep -qwF "man/$page" local.mk
         assert_equal "$page $(grep '^\.Os' "$page")" "$page .Os align"
     done
 }

@@ -26,3 +26,4 @@ libalign_a_SOURCES += src/model/rope_config.c src/model/rope_config.h
 libalign_a_SOURCES += src/model/shape.c
 libalign_a_SOURCES += src/model/synthetic.c src/model/synthetic.h
 libalign_a_SOURCES += src/model/weights.c src/model/weights.h
+libalign_a_SOURCES += src/model/synthetic_forms.c src/model/synthetic_forms.h

@@ -18,12 +18,8 @@ fuzz:
 distclean-local:
 	rm -rf build-fuzz
 
-FUZZERS += tests/fuzz/json
-EXTRA_DIST += tests/fuzz/json.seeds
-FUZZERS += tests/fuzz/config tests/fuzz/safetensors
-EXTRA_DIST += tests/fuzz/config.seeds
-FUZZERS += tests/fuzz/jinja
-FUZZERS += tests/fuzz/prompts
-FUZZERS += tests/fuzz/streams
-FUZZERS += tests/fuzz/tokenizer
-EXTRA_DIST += tests/fuzz/tokenizer.seeds tests/fuzz/tokenizer.dict
+FUZZERS += tests/fuzz/checkpoint tests/fuzz/config tests/fuzz/grammar tests/fuzz/jinja \
+	tests/fuzz/json tests/fuzz/prompts tests/fuzz/reply tests/fuzz/requests \
+	tests/fuzz/safetensors tests/fuzz/serve tests/fuzz/streams tests/fuzz/tokenizer
+EXTRA_DIST += tests/fuzz/checkpoint.seeds tests/fuzz/config.seeds tests/fuzz/json.seeds \
+	tests/fuzz/tokenizer.dict tests/fuzz/tokenizer.seeds

@@ -67,3 +67,12 @@ CLEANFILES += tests/standin/all_kernels.h
 
 .PHONY: standin
 standin: tests/standin/libcuda.so.1 tests/standin/libcublasLt.so.13
+
+tests_standin_libcore_a_SOURCES += tests/standin/tensor_core.cc tests/standin/tensor_core.h
+
+# Holds that model of the tensor cores against results measured on real cards.
+if HAVE_STANDIN
+check_PROGRAMS += tests/standin/measured
+endif
+tests_standin_measured_SOURCES = tests/standin/measured.cc
+tests_standin_measured_LDADD = tests/standin/libcore.a

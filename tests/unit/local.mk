@@ -6,39 +6,42 @@ LOG_COMPILER = $(top_srcdir)/tests/unit/run-tap
 EXTRA_DIST += tests/unit/run-tap
 noinst_HEADERS += tests/unit/unit.h
 
-UNIT_TESTS += tests/unit/engine
+UNIT_TESTS += tests/unit/adapters tests/unit/base tests/unit/bench tests/unit/block \
+	tests/unit/chat tests/unit/completion tests/unit/cpu tests/unit/cuda_fit tests/unit/drafts \
+	tests/unit/engine tests/unit/gates tests/unit/grammar tests/unit/guard tests/unit/jinja \
+	tests/unit/json tests/unit/kv_budget tests/unit/math tests/unit/matrix tests/unit/model \
+	tests/unit/placement tests/unit/pool tests/unit/prompts tests/unit/reply tests/unit/resume \
+	tests/unit/routing tests/unit/rows tests/unit/runner tests/unit/safetensors \
+	tests/unit/sampling tests/unit/tokenizer
+if HAVE_CUDA
+UNIT_TESTS += tests/unit/cuda_tiling
+endif
+if HAVE_STANDIN
+UNIT_TESTS += tests/unit/cuda tests/unit/cuda_absent tests/unit/cuda_adapters \
+	tests/unit/cuda_block
+endif
+
+THREAD_TESTS += tests/unit/cpu tests/unit/guard tests/unit/json tests/unit/pool \
+	tests/unit/tokenizer
+
 tests_unit_engine_SOURCES = tests/unit/engine.c tests/unit/fake_backend.c tests/unit/fake_backend.h
-UNIT_TESTS += tests/unit/json
-UNIT_TESTS += tests/unit/safetensors tests/unit/model
+tests_unit_cuda_SOURCES = tests/unit/cuda.c tests/unit/cuda_models.c tests/unit/cuda_models.h \
+	tests/unit/transcript.c tests/unit/transcript.h
+tests_unit_cuda_absent_SOURCES = tests/unit/cuda_absent.c src/cuda/absent.c
+tests_unit_cuda_adapters_SOURCES = tests/unit/adapters.c
+tests_unit_cuda_adapters_CPPFLAGS = $(AM_CPPFLAGS) -DWITH_CUDA=1
 
 # The scalar reference, and the trials that hold any backend against it.
 check_LIBRARIES += libtrial.a
-libtrial_a_SOURCES = tests/unit/scalar.c tests/unit/scalar_pick.c tests/unit/scalar.h \
-	tests/unit/trial.c tests/unit/trial_picks.c tests/unit/trial.h tests/unit/dice.h
-UNIT_TESTS += tests/unit/cpu
+libtrial_a_SOURCES = tests/unit/dice.h tests/unit/scalar.c tests/unit/scalar.h \
+	tests/unit/scalar_mixers.c tests/unit/scalar_pick.c tests/unit/scalar_products.c \
+	tests/unit/scalar_run.h tests/unit/trial.c tests/unit/trial.h tests/unit/trial_models.c \
+	tests/unit/trial_picks.c
+tests_unit_block_LDADD = libtrial.a $(LDADD)
 tests_unit_cpu_LDADD = libtrial.a $(LDADD)
-UNIT_TESTS += tests/unit/jinja tests/unit/chat
-EXTRA_DIST += tests/fixtures/jinja/cases.txt tests/fixtures/jinja/cases.json
-EXTRA_DIST += tests/fixtures/jinja/make-cases.py
-UNIT_TESTS += tests/unit/base tests/unit/guard
-THREAD_TESTS += tests/unit/json
-if HAVE_STANDIN
-UNIT_TESTS += tests/unit/cuda
-tests_unit_cuda_SOURCES = tests/unit/cuda.c tests/unit/transcript.c tests/unit/transcript.h
-endif
-UNIT_TESTS += tests/unit/prompts
-UNIT_TESTS += tests/unit/rows
-UNIT_TESTS += tests/unit/resume tests/unit/runner
-UNIT_TESTS += tests/unit/tokenizer
-THREAD_TESTS += tests/unit/tokenizer
-UNIT_TESTS += tests/unit/completion
-UNIT_TESTS += tests/unit/gates
-THREAD_TESTS += tests/unit/guard
-UNIT_TESTS += tests/unit/math
-UNIT_TESTS += tests/unit/pool
-UNIT_TESTS += tests/unit/sampling
+tests_unit_cuda_block_LDADD = libtrial.a $(LDADD)
+tests_unit_routing_LDADD = libtrial.a $(LDADD)
 tests_unit_sampling_LDADD = libtrial.a $(LDADD)
-THREAD_TESTS += tests/unit/cpu tests/unit/pool
 
 # Only CI asks for this one. Its own kernels come first, so the linker leaves out the real ones.
 EXTRA_PROGRAMS += tests/unit/simde
@@ -51,4 +54,3 @@ libsimde512_a_SOURCES = $(INTEGER_KERNELS)
 libsimde512_a_CFLAGS = $(SIMDE_FLAGS) -DKERNELS_AVX512 -DKERNELS_VNNI
 libsimde256_a_SOURCES = $(INTEGER_KERNELS)
 libsimde256_a_CFLAGS = $(SIMDE_FLAGS) -DKERNELS_AVX2 -DKERNELS_VNNI
-UNIT_TESTS += tests/unit/bench

@@ -1,2 +1,0 @@
-# More tests, fixtures and pages: cards.
-BATS_TESTS += tests/cards.bats

@@ -1,2 +1,0 @@
-# More tests, fixtures and pages: peers.
-UNIT_TESTS += tests/unit/placement
