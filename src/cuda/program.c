@@ -90,8 +90,8 @@ static size_t weight_bytes(const struct program *program, int index)
 static int alloc_matrices(struct program *program, struct error *err)
 {
     const struct plan *plan = program->plan;
-    bool int8_helps =
-        !program->options.int8 && plan_weight_bytes(plan, true) < plan_weight_bytes(plan, false);
+    bool int8_helps = !program->options.int8 && plan_weight_bytes(plan, WEIGHTS_INT8) <
+                                                    plan_weight_bytes(plan, WEIGHTS_STORED);
     size_t needed = 0;
     size_t left;
 

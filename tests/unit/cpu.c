@@ -62,10 +62,7 @@ static struct model_trial trial_of_preset(const char *name, int n_layers, int n_
 
 TEST(random_models_give_the_bits_of_the_scalar_reference)
 {
-    const char *wanted = getenv("ALIGN_TEST_SEEDS");
-    long n_seeds = wanted ? strtol(wanted, NULL, 10) : 2 * SYNTHETIC_N_FAMILY_PRESETS;
-
-    for (int seed = 0; seed < n_seeds; seed++) {
+    for (int seed = 0; seed < trial_n_seeds(2 * SYNTHETIC_N_FAMILY_PRESETS); seed++) {
         struct model_trial trial = trial_random_model(seed);
 
         assert_model_agrees(&trial, seed + seed / SYNTHETIC_N_FAMILY_PRESETS);

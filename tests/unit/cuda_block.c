@@ -42,20 +42,8 @@ static struct model_trial attention_trial(const char *preset, int n_heads, int h
 
 TEST(random_models_give_the_bits_of_the_scalar_reference)
 {
-    const char *wanted = getenv("ALIGN_TEST_SEEDS");
-    long n_seeds = wanted ? strtol(wanted, NULL, 10) : SYNTHETIC_N_FAMILY_PRESETS;
-
-    for (int seed = 0; seed < n_seeds; seed++) {
-        struct model_trial trial = trial_random_model(seed);
-
-        if (!wanted && trial.n_tokens > 20)
-            trial.n_tokens = 20;
-        if (!getenv("ALIGN_TEST_GPU") && trial.shape.width > 100) { /* It is that of all heads. */
-            trial.shape.n_heads = trial.shape.n_kv_heads = 2;
-            trial.shape.width = 2 * trial.shape.head_dim;
-        }
-        assert_agrees(trial, seed % 5 == 0);
-    }
+    for (int seed = 0; seed < trial_n_seeds(SYNTHETIC_N_FAMILY_PRESETS); seed++)
+        assert_agrees(trial_cuda_model(seed), seed % 5 == 0);
 }
 
 /* The pages start out full of NaN, and so do the ends of some drafts. */

@@ -28,6 +28,12 @@ struct model_trial {
 /* A small model of odd sizes. The seeds take the families in turn; some add codes or an adapter. */
 struct model_trial trial_random_model(uint64_t seed);
 
+/* The same, made smaller for the slow stand-in unless the environment asks for more. */
+struct model_trial trial_cuda_model(uint64_t seed);
+
+/* ALIGN_TEST_SEEDS, if that is set. */
+int trial_n_seeds(int usual);
+
 /* For the caller to free. */
 struct synthetic *trial_new_model(const struct model_trial *trial);
 

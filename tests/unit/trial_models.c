@@ -1,6 +1,8 @@
 /* The models of the trials. */
 #include "tests/unit/trial.h"
 
+#include <stdlib.h>
+
 #include "base/alloc.h"
 #include "tests/unit/dice.h"
 
@@ -116,4 +118,24 @@ struct synthetic *trial_new_model(const struct model_trial *trial)
         if ((op->kind == OP_MATMUL || op->kind == OP_EXPERTS) && op->matmul.is_update)
             keep_diagonal(&plan->matrices[op->matmul.matrix], 1 + op->matmul.matrix % 3);
     return model;
+}
+
+struct model_trial trial_cuda_model(uint64_t seed)
+{
+    struct model_trial trial = trial_random_model(seed);
+
+    if (!getenv("ALIGN_TEST_SEEDS") && trial.n_tokens > 20)
+        trial.n_tokens = 20;
+    if (!getenv("ALIGN_TEST_GPU") && trial.shape.width > 100) { /* It is that of all heads. */
+        trial.shape.n_heads = trial.shape.n_kv_heads = 2;
+        trial.shape.width = 2 * trial.shape.head_dim;
+    }
+    return trial;
+}
+
+int trial_n_seeds(int usual)
+{
+    const char *wanted = getenv("ALIGN_TEST_SEEDS");
+
+    return wanted ? (int)strtol(wanted, NULL, 10) : usual;
 }
