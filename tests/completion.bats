@@ -34,7 +34,7 @@ offered() {
     for command in $(commands); do
         for option in $("$command" --help | sed -nE 's/^ +(--[a-z-]+)=[^ ]*\|.*/\1/p'); do
             run -64 "$command" "$option=?" </dev/null
-            asked=$(sed -E "s/.*$option (takes|must be) //; s/, not .*|\"| or |cuda:N|DIR|,/ /g" <<<"${lines[0]}")
+            asked=$(sed -E "s/.*$option (takes|must be) //; s/, not .*|\"| or |cuda:N|DIR|FILE|,/ /g" <<<"${lines[0]}")
             assert_equal "$(offered "$command $option ")" "$(xargs -n 1 <<<"$asked" | sort)"
             n_options=$((n_options + 1))
         done
@@ -48,7 +48,11 @@ offered() {
     assert_equal "$(typed 'align-generate --quantize=i')" 'align-generate --quantize=int8 '
     assert_equal "$(typed 'align-verify --gate b')" 'align-verify --gate batch '
     assert_equal "$(typed 'align-generate --device cu')" 'align-generate --device cuda '
-    assert_equal "$(typed 'align-generate --draft m')" 'align-generate --draft model:'
+    assert_equal "$(typed 'align-generate --draft mo')" 'align-generate --draft model:'
+    assert_equal "$(typed 'align-generate --draft s')" 'align-generate --draft stream:'
+    touch answers.jsonl
+    assert_equal "$(typed 'align-generate --draft stream:an')" \
+        'align-generate --draft stream:answers.jsonl '
 }
 
 @test "Tab completes files, folders and models of the hub cache, each in its place" {

@@ -26,9 +26,12 @@ _align_choices() {
         if [[ $choice == *:DIR && $1 == "${choice%DIR}"* ]]; then
             compopt -o dirnames 2>/dev/null
             return
+        elif [[ $choice == *:FILE && $1 == "${choice%FILE}"* ]]; then
+            compopt -o default 2>/dev/null
+            return
         fi
         choice=${choice%%\[*}
-        choice=${choice%DIR}
+        choice=${choice/:*/:}
         [[ $choice != "$1"* ]] || COMPREPLY+=("$choice")
     done
 }
