@@ -11,6 +11,7 @@ CANNOT_RUN=(
     'pip install|fetch-model|contrib/quickstart' 'downloads'
     '(-c |--checkpoint[ =])[A-Za-z][^ /]*/[^ /]+( |$)' 'needs a model of the hub'
     'lm_eval |align-reference|contrib/bench/' 'needs Python'
+    'divergence ' 'is not installed'
     '[$](ADAPTER|BASE|RM)' 'is run by post-training.bats'
     '\./configure|make (check|install)' 'builds align'
 )
@@ -111,11 +112,13 @@ run_examples() {
     done
 }
 
-@test "every long option in the other pages is one of some command, or of configure" {
+@test "every long option in the other pages is one of some command, slurm-run or configure" {
     for command in $(commands); do
         help_options "$command"
     done >options
-    "$ALIGN_SRCDIR/configure" --help | grep -oE -- '--[a-z-]+' | sort -u - options >known
+    for script in configure contrib/workflows/slurm-run; do
+        "$ALIGN_SRCDIR/$script" --help | grep -oE -- '--[a-z-]+'
+    done | sort -u - options >known
     for page in "$ALIGN_SRCDIR"/man/*.[57]; do
         assert_equal "$(page_options "$page" | grep -oE -- ' --[a-z].*' | cut -c 2- | sort -u |
             comm -23 - known)" ''
