@@ -14,6 +14,18 @@ EXTRA_DIST += tests/helpers.bash $(BATS_TESTS)
 check-threads:
 	$(MAKE) $(AM_MAKEFLAGS) check TESTS='$(THREAD_TESTS)'
 
+# For a build under AddressSanitizer.  It leaves out the tests whose time goes to scripts, or to
+# the stand-in's kernels.
+NO_MEMORY_TESTS = tests/completion.bats tests/equivalent.bats tests/fetch-model.bats \
+	tests/gpu-check.bats tests/jq.bats tests/make.bats tests/manual.bats tests/parallel.bats \
+	tests/report.bats tests/sbatch.bats tests/tasks.bats \
+	tests/cards.bats tests/cuda-block.bats tests/cuda-models.bats tests/cuda-work.bats \
+	tests/unit/cuda tests/unit/cuda_block tests/unit/cuda_exact
+.PHONY: check-memory
+check-memory:
+	$(MAKE) $(AM_MAKEFLAGS) check \
+		TESTS="$$(printf '%s\n' $(TESTS) | grep -vxF "$$(printf '%s\n' $(NO_MEMORY_TESTS))" | xargs)"
+
 # Builds the package twice more, so it is no part of `make check`.
 .PHONY: check-install
 check-install:
