@@ -283,7 +283,8 @@ void fake_open(struct engine_model *model, const struct engine_config *config,
         .n_window_pages = options->n_window_pages,
         .n_states = options->n_states,
         .n_idle_pages = options->n_idle_pages,
-        .cost = {.token_flops = 1e9, .read_bytes = options->forgetful ? 1e8 : 1e9},
+        /* So few that no step is timed, and no draft depends on how busy the host is. */
+        .cost = {.token_flops = 1e7, .read_bytes = options->forgetful ? 1e8 : 1e9},
     };
 }
 
