@@ -36,6 +36,11 @@ load checkpoints
         partial_rotary_factor: .rotary_pct} | del(.rotary_emb_base, .rotary_pct)'
 }
 
+@test "a share of the head that leaves no pairs to rotate is refused by its key" {
+    config_refused families/gpt_neox '.rotary_pct = 0' "rotary_pct 0"
+    config_refused families/glm4_moe '.partial_rotary_factor = 0.4' "partial_rotary_factor 0.4"
+}
+
 @test "LongRoPE needs a factor for each pair" {
     config_refused families/phi3 '.rope_scaling.long_factor |= .[1:]' long_factor "list 6"
     config_refused families/phi3 '.rope_scaling.short_factor[2] = 0' short_factor
@@ -130,7 +135,8 @@ load checkpoints
 @test "experts are counted under any of their names" {
     config_agrees families/qwen3_moe '.num_local_experts = .num_experts | del(.num_experts)'
     config_agrees families/mixtral '.num_experts = .num_local_experts | del(.num_local_experts)'
-    config_refused families/mixtral 'del(.num_local_experts)' "num_experts is missing"
+    config_refused families/mixtral 'del(.num_local_experts)' "num_local_experts is missing"
+    config_refused families/glm4_moe 'del(.n_routed_experts)' "n_routed_experts is missing"
 }
 
 @test "a routing that cannot be done is refused" {

@@ -18,11 +18,9 @@ static const struct unsupported_key count_keys[] = {
     {"n_routed_experts", "0", DENSE},
 };
 
-static int read_count(struct fields *fields)
+static int read_count(struct fields *fields, const char *key)
 {
-    const char *key = count_keys[0].key;
-
-    for (size_t i = 1; i < ARRAY_SIZE(count_keys); i++)
+    for (size_t i = 0; i < ARRAY_SIZE(count_keys); i++)
         if (fields_has(fields, count_keys[i].key))
             key = count_keys[i].key;
     return fields_int(fields, key, 1, SHAPE_MAX_EXPERTS);
@@ -86,7 +84,7 @@ void expert_config_read(struct model_shape *shape, struct fields *fields)
         fields_refuse_any(fields, count_keys, ARRAY_SIZE(count_keys));
     if (!names || !fields_bool_option(fields, "enable_moe_block", true))
         return;
-    experts->n = read_count(fields);
+    experts->n = read_count(fields, names->n_key);
     experts->n_chosen = fields_int(fields, names->n_chosen_key, 1, experts->n);
     experts->width = fields_int(fields, names->width_key, 1, MAX_EXPERT_WIDTH);
     experts->shared_width = read_shared_width(fields, experts->width);

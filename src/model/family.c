@@ -98,9 +98,9 @@ static const struct family_modules gpt2_modules = {
     .mlp = MLP(.up = "mlp.c_fc", .down = "mlp.c_proj"),
 };
 
-#define EXPERTS(width, ...)                                                                        \
-    .experts =                                                                                     \
-        (&(const struct family_experts){width, "num_experts_per_tok", "mlp.experts", __VA_ARGS__})
+#define EXPERTS(n, width, ...)                                                                     \
+    .experts = (&(const struct family_experts){n, width, "num_experts_per_tok", "mlp.experts",     \
+                                               __VA_ARGS__})
 
 #define ROTARY_TABLE "*rotary_emb.inv_freq"
 
@@ -285,8 +285,9 @@ static const struct family families[] = {
         "gemma4_text",
         GEMMA4,
         WRAPPED("gemma4"),
-        .experts = &(const struct family_experts){"moe_intermediate_size", "top_k_experts",
-                                                  "experts", "router.proj", .beside_mlp = true},
+        .experts =
+            &(const struct family_experts){"num_experts", "moe_intermediate_size", "top_k_experts",
+                                           "experts", "router.proj", .beside_mlp = true},
         .options = GEMMA4_OPTIONS "'sliding_window': 512, 'enable_moe_block': false, "
                                   "'hidden_size_per_layer_input': 256, "
                                   "'vocab_size_per_layer_input': 262144",
@@ -301,7 +302,7 @@ static const struct family families[] = {
         "mixtral",
         LLAMA,
         PLAIN,
-        EXPERTS("intermediate_size", "mlp.gate"),
+        EXPERTS("num_local_experts", "intermediate_size", "mlp.gate"),
         .options = "'sliding_window': null",
         .window = WINDOW_STATED,
     },
@@ -310,7 +311,7 @@ static const struct family families[] = {
         LLAMA,
         PLAIN,
         ATTENTION_BIAS,
-        EXPERTS("moe_intermediate_size", "mlp.gate"),
+        EXPERTS("num_experts", "moe_intermediate_size", "mlp.gate"),
         .options = "'norm_topk_prob': false, 'decoder_sparse_step': 1, 'mlp_only_layers': null",
         .window = WINDOW_SWITCHED,
         .qk_norm = QK_NORM_HEADS,
@@ -319,7 +320,7 @@ static const struct family families[] = {
         "qwen3_5_moe_text",
         "qwen3_5_moe",
         QWEN3_5,
-        EXPERTS("moe_intermediate_size", "mlp.gate", GATED_MLP("mlp.shared_expert"),
+        EXPERTS("num_experts", "moe_intermediate_size", "mlp.gate", GATED_MLP("mlp.shared_expert"),
                 "mlp.shared_expert_gate"),
         .options = "'partial_rotary_factor': 0.25, 'shared_expert_intermediate_size': 512",
     },
@@ -328,7 +329,7 @@ static const struct family families[] = {
         LLAMA,
         PLAIN,
         ATTENTION_BIAS,
-        EXPERTS("intermediate_size", "mlp.gate"),
+        EXPERTS("num_experts", "intermediate_size", "mlp.gate"),
         .options = "'norm_topk_prob': false, 'rms_norm_eps': 1e-5",
         .qk_norm = QK_NORM_WHOLE,
     },
@@ -337,15 +338,15 @@ static const struct family families[] = {
         LLAMA,
         PLAIN,
         ATTENTION_BIAS,
-        EXPERTS("intermediate_size", "mlp.router"),
+        EXPERTS("num_local_experts", "intermediate_size", "mlp.router"),
         .options = GRANITE_OPTIONS,
     },
     {
         "glm4_moe",
         LLAMA,
         PLAIN,
-        EXPERTS("moe_intermediate_size", "mlp.gate", GATED_MLP("mlp.shared_experts"),
-                .sigmoid = true),
+        EXPERTS("n_routed_experts", "moe_intermediate_size", "mlp.gate",
+                GATED_MLP("mlp.shared_experts"), .sigmoid = true),
         .options = "'partial_rotary_factor': 0.5, 'use_qk_norm': false, 'norm_topk_prob': true, "
                    "'first_k_dense_replace': 1, 'n_shared_experts': 1, 'n_group': 1, "
                    "'topk_group': 1, 'routed_scaling_factor': 1, 'num_nextn_predict_layers': 1",
@@ -356,7 +357,8 @@ static const struct family families[] = {
         LLAMA,
         PLAIN,
         ATTENTION_BIAS,
-        EXPERTS("intermediate_size", "mlp.router", .has_bias = true, .transposed = true),
+        EXPERTS("num_local_experts", "intermediate_size", "mlp.router", .has_bias = true,
+                .transposed = true),
         .options = "'head_dim': 64, 'attention_bias': true, 'sliding_window': 128, "
                    "'swiglu_alpha': 1.702, 'swiglu_limit': 7, 'rope_parameters': {'rope_type': "
                    "'yarn', 'factor': 32, 'truncate': false, "

@@ -51,7 +51,7 @@ struct family_modules {
 
 /* How a family has its experts. */
 struct family_experts {
-    const char *width_key, *n_chosen_key;
+    const char *n_key, *width_key, *n_chosen_key;
     const char *experts, *router;    /* modules */
     const struct family_mlp *shared; /* an expert that every token has, or NULL */
     const char *shared_gate;         /* a module, or NULL */

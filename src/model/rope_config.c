@@ -205,8 +205,9 @@ static void read_share(struct rope *rope, const struct sources *from, const stru
         fields_fail(from->config, "%s %g is not supported; this family rotates the whole head", key,
                     rope->share);
     if (rope->n_rotary == 0 || rope->n_rotary % 2 != 0)
-        fields_fail(from->config, "RoPE would rotate %d of a head_dim of %d; it needs pairs",
-                    rope->n_rotary, head_dim);
+        fields_fail(from->config,
+                    "with %s %g, RoPE would rotate %d of a head_dim of %d; it needs pairs",
+                    outer_key, rope->share, rope->n_rotary, head_dim);
 }
 
 /* rope_scaling wins, as in transformers: beside rope_parameters, someone has added it by hand. */
