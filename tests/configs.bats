@@ -36,6 +36,17 @@ load checkpoints
         partial_rotary_factor: .rotary_pct} | del(.rotary_emb_base, .rotary_pct)'
 }
 
+@test "an original context beside the RoPE's object wins, unless there is one for each kind of layer" {
+    config_agrees families/mistral3 '.text_config |= (.original_max_position_embeddings = 16
+        | .rope_parameters.original_max_position_embeddings = 512)'
+    config_agrees families/olmo3 '.original_max_position_embeddings = 2048'
+}
+
+@test "gpt_neox's head_dim, which would change its RoPE, must be that of its tensors" {
+    configure families/gpt_neox '.head_dim = 8'
+    refused query_key_value "the config calls for [48, 32]"
+}
+
 @test "a share of the head that leaves no pairs to rotate is refused by its key" {
     config_refused families/gpt_neox '.rotary_pct = 0' "rotary_pct 0"
     config_refused families/glm4_moe '.partial_rotary_factor = 0.4' "partial_rotary_factor 0.4"
@@ -122,7 +133,7 @@ load checkpoints
 
 @test "a key that transformers passes over in a family changes nothing" {
     config_agrees families/mixtral '. + {norm_topk_prob: false, mlp_only_layers: [0], n_group: 2}'
-    config_agrees families/gpt_neox '. + {num_key_value_heads: 1, head_dim: 8}'
+    config_agrees families/gpt_neox '. + {num_key_value_heads: 1, head_dim: 16}'
     config_agrees families/gemma2 '.hidden_act = "gelu" | .hidden_activation = null'
 }
 

@@ -30,6 +30,7 @@ static const struct family_keys gemma_keys = {
 
 static const struct family_keys neox_keys = {
     USUAL_SIZES,
+    .head_dim = "head_dim",
     .theta = "rotary_emb_base",
     .rotary_share = "rotary_pct",
     .epsilon = "layer_norm_eps",

@@ -210,6 +210,17 @@ static void read_share(struct rope *rope, const struct sources *from, const stru
                     outer_key, rope->share, rope->n_rotary, head_dim);
 }
 
+/* Where transformers reads it beside the RoPE's object, it wins over the one inside. 0 for none. */
+static int read_outer_context(struct fields *config, const struct family *family,
+                              enum rope_kind kind)
+{
+    bool is_read = kind == ROPE_LLAMA3 || kind == ROPE_YARN || kind == ROPE_LONG;
+
+    return is_read && !family->rope_by_kind
+               ? fields_int_or(config, ORIGINAL_CONTEXT, 1, SHAPE_MAX_CONTEXT, 0)
+               : 0;
+}
+
 /* rope_scaling wins, as in transformers: beside rope_parameters, someone has added it by hand. */
 static int read_rope(struct rope *rope, struct model_shape *shape, const struct sources *from,
                      int head_dim)
@@ -222,7 +233,7 @@ static int read_rope(struct rope *rope, struct model_shape *shape, const struct 
     *rope = (struct rope){.kind = read_kind(&object, shape->family), .factor = 1, .scale = 1};
     check_keys(&object, config);
     if (!object.failed) {
-        rope->original_context = fields_int_or(config, ORIGINAL_CONTEXT, 1, SHAPE_MAX_CONTEXT, 0);
+        rope->original_context = read_outer_context(config, shape->family, rope->kind);
         rope->theta = read_theta(from, shape->family);
         read_share(rope, from, shape->family, head_dim);
         if (config->failed)
@@ -233,7 +244,7 @@ static int read_rope(struct rope *rope, struct model_shape *shape, const struct 
         fields_fail(&object, "longrope is not supported for this family");
     if (fields_knows(config, QUERY_GROWTH)) {
         shape->query_growth = (float)fields_number(&object, QUERY_GROWTH, 0, 100);
-        shape->query_period = fields_int(&object, ORIGINAL_CONTEXT, 1, SHAPE_MAX_CONTEXT);
+        shape->query_period = (int)rope->original_context;
     }
     return object.failed ? error_prefix(config->err, scaled ? "rope_scaling" : "rope_parameters")
                          : 0;
